@@ -1,0 +1,14 @@
+#!/usr/bin/env node
+import { createRequire } from 'node:module';
+import { Command } from 'commander';
+
+const { version, description } = createRequire(import.meta.url)('../../package.json') as Record<string, string>;
+
+const program = new Command('admitd').description(String(description)).version(String(version));
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  process.stderr.write(`admitd: ${error instanceof Error ? error.message : String(error)}\n`);
+  process.exit(1);
+}
