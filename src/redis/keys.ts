@@ -1,0 +1,49 @@
+// Every Redis key and channel is named here.
+//
+// All keys of a tenant carry its tag in braces. Redis Cluster hashes only that part, so it spreads tenants over its
+// shards while one script can still reach everything that a decision touches. Scripts use only the keys passed to them.
+
+/** Changes when a stored layout does. It is part of every key, so two layouts never meet. */
+const FORMAT = 'admitd:1';
+
+/** Stands in for a tenant's tag where a request has no contract. */
+export const PUBLIC_TAG = 'public';
+
+const tagged =
+  (name: string) =>
+  (tag: string): string =>
+    `${FORMAT}:{${tag}}:${name}`;
+
+export const keys = {
+  /** Sorted set: the tag of each tenant that has anything stored, by when it was last written to. */
+  tenants: `${FORMAT}:tenants`,
+  /** Hash: account id to a packed account. See accounts.lua. */
+  accounts: tagged('accounts'),
+  /** Sorted set: the slots that are held, by when their leases lapse. */
+  leases: tagged('leases'),
+  /** Hash: a contract's account id to its chain, a newline and its JSON record. See records.lua for other fields. */
+  records: tagged('records'),
+  /** Sorted set: the account id of every contract on record, by a score that rises with each one made. */
+  created: tagged('created'),
+  /** Sorted set: contracts that wait for approval, by when they asked. */
+  pending: tagged('pending'),
+  /** Sorted set in lexical order: a parent's account id and then its child's. */
+  children: tagged('children'),
+  /** Sorted set: live contracts and idle accounts, by when the sweep must look at them. */
+  due: tagged('due'),
+  /** Sorted set: contracts that are over, by when they ended. */
+  retired: tagged('retired'),
+  /** Hash: account id to the JSON of the ban on it. */
+  bans: tagged('bans'),
+  /** Stream: who changed what, and why. */
+  audit: tagged('audit'),
+  /** String: how much of a rate has been used. */
+  bucket: (tag: string, id: string): string => `${FORMAT}:{${tag}}:bucket:${id}`,
+  /** String: the result of a script that must not run twice. It takes its tag from the script's first key. */
+  receipt: (firstKey: string, id: string): string => `${firstKey.slice(0, firstKey.indexOf('}') + 1)}:receipt:${id}`,
+} as const;
+
+export const channels = {
+  /** A tag and an account id: contracts at or under that account have changed state. */
+  changes: `${FORMAT}:changes`,
+} as const;
