@@ -1,5 +1,6 @@
 // The policy as the rest of admitd uses it: checked, with defaults filled in and units converted.
 import type { OperationClass, ScopeEntry } from '../protocol/contract.ts';
+import type { Refusal } from '../protocol/reasons.ts';
 
 export interface Rate {
   readonly count: number;
@@ -19,7 +20,7 @@ export interface Target {
   readonly method: string;
   /** Lower case, with no port. */
   readonly host: string;
-  /** Canonical, with no query. */
+  /** As sent, but with no query, escapes in upper case, and everything outside ASCII escaped. */
   readonly path: string;
   /** As sent, without the question mark. */
   readonly query: string;
@@ -61,6 +62,8 @@ export interface Rules {
   /** Absent where keys are off. */
   readonly idempotency?: IdempotencyRules;
   readonly mcp?: McpRules;
+  /** Where no token can help: a host outside `hosts`, or a spelling that may or may not be an MCP route. */
+  readonly refusal?: Refusal;
 }
 
 /** Where a set of public keys comes from. Paths are absolute. */
