@@ -1,10 +1,12 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
+import { keysCommand } from './keys.ts';
 
 const { version, description } = createRequire(import.meta.url)('../../package.json') as Record<string, string>;
 
 const program = new Command('admitd').description(String(description)).version(String(version));
+program.addCommand(keysCommand);
 
 try {
   await program.parseAsync();

@@ -1,6 +1,6 @@
 // The file of signing keys, and the steps of a rotation.
 import { generateKeyPairSync, randomBytes } from 'node:crypto';
-import { readFile } from 'node:fs/promises';
+import { chown, readFile, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { z } from 'zod';
 
 /**
@@ -32,7 +32,7 @@ const fileSchema = z.object({
 export type StoredKey = z.infer<typeof keySchema>;
 export type KeyFile = z.infer<typeof fileSchema>;
 
-function generateKey(status: StoredKey['status']): StoredKey {
+function generateKey(status: StoredKey['status'], since: string): StoredKey {
   const { privateKey } = generateKeyPairSync('rsa', { modulusLength: 2048 });
   return keySchema.parse({
     ...privateKey.export({ format: 'jwk' }),
@@ -40,25 +40,26 @@ function generateKey(status: StoredKey['status']): StoredKey {
     alg: SIGNING_ALGORITHM,
     use: 'sig',
     status,
-    since: new Date().toISOString(),
+    since,
   });
 }
 
 /** The content of a new key file, to be written as JSON. */
 export function generateSigningKeys(): KeyFile {
-  return { keys: [generateKey('active'), generateKey('next')] };
+  const since = new Date().toISOString();
+  return { keys: [generateKey('active', since), generateKey('next', since)] };
 }
 
 /** Replicas that hold the file from before this step and from after it accept each other's tokens. */
 export function rotateSigningKeys({ keys }: KeyFile): KeyFile {
+  const since = new Date().toISOString();
   const next = keys.find((key) => key.status === 'next');
   // A key that no replica knows yet must not sign, so a file without a next key only gains one.
-  if (!next) return { keys: [...keys, generateKey('next')] };
-  const since = new Date().toISOString();
+  if (!next) return { keys: [...keys, generateKey('next', since)] };
   const others = keys
     .filter((key) => key !== next)
     .map((key): StoredKey => (key.status === 'active' ? { ...key, status: 'previous', since } : key));
-  return { keys: [{ ...next, status: 'active', since }, generateKey('next'), ...others] };
+  return { keys: [{ ...next, status: 'active', since }, generateKey('next', since), ...others] };
 }
 
 export async function readKeyFile(file: string): Promise<KeyFile> {
@@ -76,4 +77,30 @@ export async function readKeyFile(file: string): Promise<KeyFile> {
   if (parsed.success) return parsed.data;
   const faults = parsed.error.issues.slice(0, 3).map(({ path, message }) => `${z.core.toDotPath(path)}: ${message}`);
   throw new Error(`${file} is not a file of signing keys: ${faults.join('; ')}`);
+}
+
+/** Never overwrites. */
+export async function createKeyFile(file: string, content: KeyFile): Promise<void> {
+  try {
+    await writeFile(file, `${JSON.stringify(content, null, 2)}\n`, { flag: 'wx', mode: 0o600, flush: true });
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== 'EEXIST') throw error;
+    throw new Error(`${file} exists already; "admitd keys rotate" changes its keys without failing a request`);
+  }
+}
+
+/** In one step, so that neither a replica nor a crash meets half a file. */
+export async function replaceKeyFile(file: string, content: KeyFile): Promise<void> {
+  const old = await stat(file).catch(() => undefined);
+  if (!old) return createKeyFile(file, content);
+  const target = await realpath(file);
+  const draft = `${target}.${randomBytes(4).toString('hex')}`;
+  try {
+    await createKeyFile(draft, content);
+    // After a rotation by root, the service's own user must still be able to read the file.
+    if (old.uid !== (await stat(draft)).uid) await chown(draft, old.uid, old.gid);
+    await rename(draft, target);
+  } finally {
+    await rm(draft, { force: true });
+  }
 }

@@ -39,6 +39,8 @@ export const keys = {
   audit: tagged('audit'),
   /** String: how much of a rate has been used. */
   bucket: (tag: string, id: string): string => `${FORMAT}:{${tag}}:bucket:${id}`,
+  /** String: marks a DPoP proof as used. It is touched alone, so it needs no tag. */
+  proof: (id: string): string => `${FORMAT}:proof:${id}`,
   /** String: the result of a script that must not run twice. It takes its tag from the script's first key. */
   receipt: (firstKey: string, id: string): string => `${firstKey.slice(0, firstKey.indexOf('}') + 1)}:receipt:${id}`,
 } as const;
