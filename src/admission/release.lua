@@ -1,0 +1,30 @@
+-- Frees a batch of slots. A lease that is already gone changes nothing, so this is safe to run twice or late.
+--
+-- KEYS    accounts and leases, for each tenant
+-- ARGV    for each tenant a count and, for each request, its lease and a refund: empty, or "cost mutations chargedAt" for
+--         a request that provably never reached the origin
+-- @include leases.lua
+-- @when-full
+
+eachTenant(1, 2, function(accountsKey, leasesKey, leases, from)
+  local held, refunds, count = {}, {}, 0
+  for i = 1, #leases do
+    if redis.call('ZREM', leasesKey, leases[i]) == 1 then
+      count = count + 1
+      held[count], refunds[count] = leases[i], ARGV[from + i * 2 - 1]
+    end
+  end
+  if count == 0 then
+    return
+  end
+
+  local book = openBook(accountsKey)
+  local chains = vacate(book, held)
+  for i = 1, count do
+    if refunds[i] ~= '' then
+      local cost, mutations, chargedAt = string.match(refunds[i], '(%d+) (%d+) (%d+)')
+      refund(chains[i], tonumber(cost), tonumber(mutations), tonumber(chargedAt))
+    end
+  end
+  saveBook(book)
+end)

@@ -1,0 +1,22 @@
+-- Lifts whatever bans are in force on some accounts. The contracts that they revoked stay revoked.
+--
+-- Input   ids, change
+-- Result  whether there was any
+-- @include bans.lua
+-- @once
+-- @when-full
+
+local lifted = false
+for _, id in ipairs(input.ids) do
+  local account = loadAccount(id)
+  if account and account[BANNED_UNTIL] > now then
+    account[BANNED_UNTIL], lifted = 0, true
+    redis.call('HDEL', BANS, id)
+    watchAccount(id, now)
+  end
+end
+if lifted then
+  audit()
+  saveBook(book)
+end
+return tostring(lifted)
