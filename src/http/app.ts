@@ -57,7 +57,7 @@ export function createApp({ title, openApiPath, policy, log }: AppOptions, route
   function send(reply: FastifyReply, refusal: Refusal): FastifyReply {
     const { cors } = policy.current;
     const sent = reply.request.headers as RequestHeaders;
-    const site = originFor(policy.current, reply.request.host, sent);
+    const site = originOf(policy, reply.request);
     const { status, headers, body } = renderRefusal(refusal, { site, cors, headers: sent });
     return reply.code(status).headers(headers).send(body);
   }
@@ -79,6 +79,15 @@ export function createApp({ title, openApiPath, policy, log }: AppOptions, route
     request.body ??= {};
   });
 
+  // Closing waits for every connection, and one that was busy when it began would otherwise be kept alive.
+  let closing = false;
+  app.addHook('preClose', async () => {
+    closing = true;
+  });
+  app.addHook('onSend', async (_request, reply) => {
+    if (closing) reply.header('connection', 'close');
+  });
+
   app.register(swagger, {
     openapi: {
       openapi: '3.1.0',
@@ -95,6 +104,11 @@ export function createApp({ title, openApiPath, policy, log }: AppOptions, route
   app.get(openApiPath, { schema: { hide: true } }, async () => app.swagger());
   app.register(routes);
   return app;
+}
+
+/** The origin on which to build this caller's links. */
+export function originOf(policy: PolicySource, request: FastifyRequest): string {
+  return originFor(policy.current, request.host, request.headers as RequestHeaders);
 }
 
 const PROBLEM_RESPONSE = {

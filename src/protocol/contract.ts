@@ -1,5 +1,12 @@
 import type { z } from 'zod';
-import type { budgetDocumentSchema, contractSchema, problemSchema, scopeEntrySchema } from './schemas.ts';
+import type {
+  budgetDocumentSchema,
+  contractSchema,
+  discoverySchema,
+  problemSchema,
+  scopeEntrySchema,
+  tokenReplySchema,
+} from './schemas.ts';
 
 export const CLASSES = ['read', 'mutate'] as const;
 export type OperationClass = (typeof CLASSES)[number];
@@ -20,3 +27,7 @@ export type Contract = Readonly<z.infer<typeof contractSchema>>;
 
 /** A refusal as the caller receives it. */
 export type Problem = Readonly<z.infer<typeof problemSchema>>;
+
+export type TokenReply = z.infer<typeof tokenReplySchema>;
+
+export type Discovery = z.infer<typeof discoverySchema>;

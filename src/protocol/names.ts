@@ -5,6 +5,10 @@ export const HEADERS = {
   workload: 'admission-workload',
   tenant: 'admission-tenant',
   class: 'admission-class',
+  /** The verified client certificate's name, from Check to the agent API. */
+  peer: 'admission-peer',
+  /** On every refusal, so that one without a JSON body (HEAD, a page) can be told from an origin's answer. */
+  reason: 'admission-reason',
   idempotencyKey: 'idempotency-key',
   replayed: 'idempotent-replayed',
 } as const;
@@ -16,6 +20,7 @@ export const PATHS = {
   /** Everything under this prefix is the agent API. */
   api: '/admission',
   jwks: '/admission/jwks.json',
+  openApi: '/admission/openapi.json',
   problems: '/admission/problems',
   contracts: '/admission/contracts',
   token: '/admission/token',

@@ -19,7 +19,7 @@ export interface Audience {
 }
 
 const DEFAULT_RETRY_MS = 1000;
-const EXPOSED = `retry-after, retry-after-ms, ratelimit, ratelimit-policy, www-authenticate, ${HEADERS.replayed}`;
+const EXPOSED = `retry-after, retry-after-ms, ratelimit, ratelimit-policy, www-authenticate, ${HEADERS.replayed}, ${HEADERS.reason}`;
 
 const PAGE_HEADERS = {
   'content-type': 'text/html; charset=utf-8',
@@ -73,6 +73,7 @@ export function renderRefusal(refusal: Refusal, audience: Audience): Answer {
   const headers: Record<string, string> = {
     'content-type': 'application/problem+json',
     'cache-control': 'no-store',
+    [HEADERS.reason]: reason,
     // The Stripe and OpenAI clients obey these rather than the status.
     'stripe-should-retry': String(retryable),
     'x-should-retry': String(retryable),

@@ -58,3 +58,50 @@ export const problemSchema = z
     renewable_at: time.optional().describe('When more can be had.'),
   })
   .meta({ id: 'Problem', description: 'A refusal (RFC 9457).' });
+
+export const childSchema = contractSchema.extend({
+  assertion: z.string().describe('Stands in for a workload JWT, for this child and its descendants alone.'),
+});
+
+export const tokenReplySchema = z.object({
+  access_token: z.string(),
+  token_type: z.enum(['Bearer', 'DPoP']),
+  expires_in: z.number(),
+  scope: z.string(),
+  contract: z.string(),
+  assertion: z.string().optional().describe("For a sub-agent: its assertion again, signed with the site's newest key."),
+});
+
+const offerSchema = z.object({
+  name: z.string(),
+  purpose: z.string(),
+  issuers: z.array(z.string()).readonly(),
+  scope: z.array(scopeEntrySchema).readonly(),
+  budget: budgetDocumentSchema,
+  ttl: z.string(),
+  max_lifetime: z.string(),
+  approval: z.enum(['auto', 'human']),
+  require_binding: z.boolean(),
+});
+
+const keyRuleSchema = z.object({
+  ...scopeEntrySchema.omit({ tools: true }).shape,
+  keys: z.enum(['required', 'optional', 'off']),
+  key_format: z.enum(['any', 'uuid']).optional(),
+  retention: z.string().optional(),
+  max_request_bytes: z.number().optional(),
+  max_response_bytes: z.number().optional(),
+});
+
+export const discoverySchema = z.object({
+  site: z.string().describe('The audience that a workload JWT must name.'),
+  hosts: z.array(z.string()).readonly(),
+  endpoints: z.record(z.enum(['contracts', 'token', 'jwks', 'problems', 'openapi']), z.string()),
+  issuers: z.array(z.object({ name: z.string(), kind: z.string(), issuer: z.string() })),
+  offers: z.array(offerSchema),
+  idempotency: z.object({
+    header: z.string(),
+    max_key_length: z.number(),
+    routes: z.array(keyRuleSchema).describe('The first that matches a request applies. With none, a key is ignored.'),
+  }),
+});
