@@ -109,9 +109,10 @@ export class Issuers {
     const known = this.#verified.get(key);
     if (known?.jwks === jwks && Date.now() < (known.claims.exp ?? 0) * 1000) return known;
 
-    const result = await keySet.verify(jwt, { audience, issuer: issuer.kind === 'spiffe' ? undefined : issuer.issuer });
+    // People write a site's URL with and without the final slash.
+    const result = await keySet.verify(jwt, { audience: [audience, `${audience}/`] });
     if (isRefusal(result)) return result;
-    if (!claimsToBeFrom(issuer, result.claims)) return refuse('token_invalid', 'The JWT is from another trust domain.');
+    if (!claimsToBeFrom(issuer, result.claims)) return refuse('token_invalid', 'The JWT is from another issuer.');
     this.#verified.set(key, { claims: result.claims, jwks });
     return result;
   }

@@ -19,7 +19,7 @@ const MAX_WAITERS = 64;
 
 export interface Expectations {
   readonly audience: string | string[];
-  /** Left out for JWT-SVIDs, which need not have `iss`. */
+  /** Left out where the caller checks it, as a JWT-SVID need not have `iss`. */
   readonly issuer?: string;
 }
 
@@ -103,6 +103,9 @@ export class KeySet {
       try {
         if (isUsable) return { claims: await verifyWithAny(jwt, this.#lookup, options) };
       } catch (error) {
+        if (error instanceof errors.JWTClaimValidationFailed && error.claim === 'aud' && error.reason !== 'missing') {
+          return refuse('token_invalid', `The JWT is not for the audience ${[expected.audience].flat()[0]}.`);
+        }
         const isKnownKey = error instanceof errors.JWSSignatureVerificationFailed;
         if (!isKeyMiss(error) || isFresh || (isKnownKey && this.#failure)) return refuseJwt('The JWT', error);
       }
