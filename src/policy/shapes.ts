@@ -3,11 +3,14 @@ import { distance } from 'fastest-levenshtein';
 import { z } from 'zod';
 
 /** A value as it stands in a message: short, on one line, and with no control character. */
-export function quote(value: unknown): string {
+export function quote(value: unknown, maxLength = 60): string {
   if (Array.isArray(value)) return 'a list';
   if (typeof value === 'object' && value !== null) return 'a mapping';
   const text = String(value);
-  return JSON.stringify(text.length > 60 ? `${text.slice(0, 60)}...` : text).replace(/[\p{Cc}\p{Cf}]/gu, escapeMark);
+  return JSON.stringify(text.length > maxLength ? `${text.slice(0, maxLength)}...` : text).replace(
+    /[\p{Cc}\p{Cf}]/gu,
+    escapeMark,
+  );
 }
 
 const escapeMark = (mark: string): string => `\\u${mark.charCodeAt(0).toString(16).padStart(4, '0')}`;
@@ -104,4 +107,42 @@ export function oneOf<const Word extends string>(words: readonly Word[], aliases
     },
     z.enum(words, { error }),
   );
+}
+
+export const nameSchema = matching('a name of letters, digits, ".", "_" and "-"', /^[\w.-]+$/, 64);
+
+/** A mapping whose keys the author chooses. */
+export function keyed<Key extends z.ZodType<string>, Value extends z.ZodType>(key: Key, value: Value, most: number) {
+  const record = z.record(z.string(), value, { error: expecting('a mapping from names to their settings') });
+  return z.preprocess((input, context) => {
+    const names = typeof input === 'object' && input !== null && !Array.isArray(input) ? Object.keys(input) : [];
+    if (names.length > most) context.addIssue(`has ${names.length} entries; the limit is ${most}`);
+    for (const name of names.length > most ? [] : names) {
+      // zod would drop this one key in silence.
+      const message = name === '__proto__' ? 'is a reserved name' : key.safeParse(name).error?.issues[0]?.message;
+      if (message) context.addIssue({ code: 'custom', path: [name], message });
+    }
+    return input;
+  }, record);
+}
+
+/** A section that may be left out, or left empty. */
+export function section<Schema extends z.ZodType>(schema: Schema, empty: [] | Record<string, never>) {
+  return z.preprocess((value) => value ?? empty, schema).prefault(empty);
+}
+
+/** The mappings that one key's value may stand for, with that key. */
+export const SHORTHANDS = new WeakMap<object, string>();
+
+/** A mapping, or only the value of its `key`. */
+export function shorthand<Schema extends z.ZodObject>(key: string, schema: Schema) {
+  SHORTHANDS.set(schema, key);
+  return z.preprocess((value) => (typeof value === 'object' ? (value ?? {}) : { [key]: value }), schema);
+}
+
+/** Where checks that look past one value put what they find. */
+export interface Report {
+  error(path: readonly PropertyKey[], message: string): void;
+  warn(path: readonly PropertyKey[], message: string): void;
+  lineOf(path: readonly PropertyKey[]): number;
 }
