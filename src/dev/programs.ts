@@ -46,6 +46,30 @@ const PROGRAMS = {
     file: 'bin/redis-server',
     advice: 'Put Redis 7 or later on PATH (apt install redis-server, brew install redis), or install micromamba.',
   },
+  // The rest are for tests only.
+  'kube-apiserver': {
+    commands: ['kube-apiserver'],
+    minimum: '1.30.0',
+    package: 'kubernetes-server',
+    version: '1.34.3',
+    file: 'bin/kube-apiserver',
+    advice: 'Put kube-apiserver 1.30 or later on PATH, or install micromamba.',
+  },
+  etcd: {
+    commands: ['etcd'],
+    minimum: '3.4.0',
+    package: 'etcd',
+    version: '3.4.16',
+    file: 'bin/etcd',
+    advice: 'Put etcd on PATH (apt install etcd-server, brew install etcd), or install micromamba.',
+  },
+  kubectl: {
+    commands: ['kubectl'],
+    package: 'kubernetes-client',
+    version: '1.34.3',
+    file: 'bin/kubectl',
+    advice: 'Put kubectl on PATH, or install micromamba.',
+  },
 } satisfies Record<string, Program>;
 
 export type ProgramName = keyof typeof PROGRAMS;
