@@ -1,4 +1,5 @@
 // From verified claims to the workload that they name.
+import { claimAt } from '../policy/issuers.ts';
 import type { Issuer } from '../policy/model.ts';
 import { isRefusal, type Refusal, refuse } from '../protocol/reasons.ts';
 import { nameWorkload, type Workload } from './workload.ts';
@@ -16,11 +17,7 @@ export function trustDomainOf(id: unknown): string | undefined {
 
 /** The claim as text, if it is fit to name something. */
 export function nameIn(claims: Readonly<Record<string, unknown>>, path: readonly string[]): string | Refusal {
-  let value: unknown = claims;
-  for (const step of path) {
-    const isThere = typeof value === 'object' && value !== null && Object.hasOwn(value, step);
-    value = isThere ? (value as Record<string, unknown>)[step] : undefined;
-  }
+  const value = claimAt(claims, path);
   const claim = `"${path.length > 1 ? '/' : ''}${path.join('/')}"`;
   if (value === undefined || value === null || value === '') {
     return refuse('token_invalid', `The credential has no ${claim} claim, which this site needs from its issuer.`);

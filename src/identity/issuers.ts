@@ -1,6 +1,7 @@
 import { decodeJwt, type JSONWebKeySet, type JWTPayload } from 'jose';
 import { LRUCache } from 'lru-cache';
 import type { Logger } from 'pino';
+import { claimPath } from '../policy/issuers.ts';
 import type { Caller, Issuer, Policy, PolicySource } from '../policy/model.ts';
 import { TOKEN_PREFIX } from '../protocol/names.ts';
 import { isRefusal, type Refusal, refuse } from '../protocol/reasons.ts';
@@ -92,7 +93,7 @@ export class Issuers {
       if (result.refused === 'unavailable') throw new Error(`the keys of issuer ${issuer.name} cannot be fetched`);
       return undefined;
     }
-    const name = nameIn(result.claims, [caller.claim]);
+    const name = nameIn(result.claims, claimPath(caller.claim));
     return isRefusal(name) ? undefined : name;
   }
 

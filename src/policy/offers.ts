@@ -1,7 +1,7 @@
 // The `offers` section.
 import type { z } from 'zod';
 import type { Wiring } from '../protocol/request.ts';
-import { claimPath, claimSchema } from './issuers.ts';
+import { claimAt, claimPath, claimSchema } from './issuers.ts';
 import type { Offer } from './model.ts';
 import { keyed, list, mapping, matching, nameSchema, oneOf, type Report, section, text } from './shapes.ts';
 import { budgetSchema, defined, scopeSchema } from './terms.ts';
@@ -54,11 +54,7 @@ function matchesGlob(glob: string, value: string): boolean {
 
 /** A claim that is a list, such as `groups`, matches if any item does. */
 function matchesClaim(claims: unknown, path: readonly string[], wanted: readonly string[]): boolean {
-  let claim = claims;
-  for (const step of path) {
-    claim = typeof claim === 'object' && claim !== null && Object.hasOwn(claim, step) ? Reflect.get(claim, step) : null;
-  }
-  return [claim]
+  return [claimAt(claims, path)]
     .flat()
     .some(
       (item) =>

@@ -224,7 +224,8 @@ describe("the claim of an origin's own JWT", () => {
 
   test('is read only from a valid JWT for the right audience', async () => {
     const issuers = await trust(acme);
-    const jwt = await key.sign({ aud: 'shop', customer: 42 });
+    const jwt = await key.sign({ aud: 'shop', customer: 42, org: { id: 'x' } });
+    expect(await issuers.claimOf(jwt, { ...caller, claim: '/org/id' })).toBe('x');
     expect(await issuers.claimOf(jwt, caller)).toBe('42');
     expect(await issuers.claimOf(jwt, { ...caller, audience: undefined })).toBeUndefined();
     expect(await issuers.claimOf(jwt, { ...caller, claim: 'constructor' })).toBeUndefined();
