@@ -31,7 +31,7 @@ const HINTS: Partial<Record<YAMLError['code'], string>> = {
   RESOURCE_EXHAUSTION: 'the file is nested too deeply',
 };
 
-function formatKey(path: KeyPath): string {
+export function formatKey(path: KeyPath): string {
   const step = (key: PropertyKey): string =>
     typeof key === 'number' ? `[${key}]` : /^[\w$-]{1,64}$/.test(String(key)) ? `.${String(key)}` : `[${quote(key)}]`;
   return path.map(step).join('').replace(/^\./, '');

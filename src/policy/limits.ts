@@ -35,7 +35,7 @@ const capped = (count: number): number => Math.min(MAX_COUNT, Math.ceil(count));
 const per = (periodMs: number, count: number): Rate => ({ count: capped(count), periodMs });
 
 /** The most that a rate lets through in a span, if all of a period's count may be spent at once. */
-const within = (spanMs: number, { count, periodMs }: Rate): number => count * Math.ceil(spanMs / periodMs);
+export const within = (spanMs: number, { count, periodMs }: Rate): number => count * Math.ceil(spanMs / periodMs);
 
 /** Room for every offer at once, in every ttl that touches a day. */
 function workloadDefaults(offers: readonly Offer[]): Ceiling {

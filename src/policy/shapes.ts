@@ -126,9 +126,14 @@ export function keyed<Key extends z.ZodType<string>, Value extends z.ZodType>(ke
   }, record);
 }
 
+/** The schemas that may be null, so that the JSON Schema can say so. */
+export const SECTIONS = new WeakSet<object>();
+
 /** A section that may be left out, or left empty. */
 export function section<Schema extends z.ZodType>(schema: Schema, empty: [] | Record<string, never>) {
-  return z.preprocess((value) => value ?? empty, schema).prefault(empty);
+  const filled = z.preprocess((value) => value ?? empty, schema);
+  SECTIONS.add(filled);
+  return filled.prefault(empty);
 }
 
 /** The mappings that one key's value may stand for, with that key. */
