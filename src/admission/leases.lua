@@ -4,7 +4,7 @@
 
 -- Listening streams are counted apart from working requests, against the same cap. Any other letter takes no slot.
 local COUNTERS = { [string.byte('w')] = OPEN, [string.byte('l')] = LISTENING }
-local REAP_LIMIT = 256
+local REAP_LIMIT = 128
 
 local byte, find = string.byte, string.find
 

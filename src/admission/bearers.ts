@@ -1,0 +1,95 @@
+import { LRUCache } from 'lru-cache';
+import type { VerifiedGrant } from '../identity/grant.ts';
+import type { SigningKeys } from '../identity/signing-keys.ts';
+import { TOKEN_LIFETIME_S, type Tokens } from '../identity/tokens.ts';
+import { namesOf } from '../identity/workload.ts';
+import type { PolicySource } from '../policy/model.ts';
+import { HEADERS, TOKEN_PREFIX } from '../protocol/names.ts';
+import { isRefusal, type Refusal, refuse } from '../protocol/reasons.ts';
+import type { RequestHeaders } from '../protocol/request.ts';
+import { type Chain, chainOf } from './chain.ts';
+
+/** The sender of a verified token, with all that follows from the token alone. */
+export interface Bearer {
+  readonly grant: VerifiedGrant;
+  readonly issuer: string;
+  readonly tenant: string;
+  readonly chain: Chain;
+  /** Set once the contract is known to be over for good. This is the only part of a contract's state that is cached. */
+  over?: Refusal;
+}
+
+const MAX_TOKENS = 200_000;
+const MAX_TOKEN_BYTES = 192 * 1024 * 1024;
+/** Short, because a token signed with a new key can arrive just before the key does. */
+const REFUSAL_TTL_MS = 500;
+const EXPIRED = refuse('token_expired');
+const OWN_AUTHORIZATION = new RegExp(`^(?:\\w+ +)?${TOKEN_PREFIX}`);
+
+export const isOwnAuthorization = (value: string | undefined): boolean => value !== undefined && OWN_AUTHORIZATION.test(value);
+
+/** The value of the header that carries admitd's token, if one does. */
+export function credentialOf(headers: RequestHeaders): string | undefined {
+  return headers[HEADERS.token] || (isOwnAuthorization(headers.authorization) ? headers.authorization : undefined);
+}
+
+export const tokenOf = (credential: string): string => credential.replace(/^(?:bearer|dpop) +/i, '');
+
+/** Verifies each token once. A signature costs more than all the rest of a decision. */
+export class Bearers {
+  readonly #tokens: Tokens;
+  readonly #verified = new LRUCache<string, Bearer>({
+    max: MAX_TOKENS,
+    maxSize: MAX_TOKEN_BYTES,
+    sizeCalculation: (_bearer, credential) => credential.length,
+  });
+  readonly #refused = new LRUCache<string, Refusal>({ max: 256, ttl: REFUSAL_TTL_MS });
+  readonly #verifying = new Map<string, Promise<Bearer | Refusal>>();
+  readonly #purger = setInterval(() => this.#purge(), (TOKEN_LIFETIME_S * 1000) / 5).unref();
+
+  constructor(tokens: Tokens, keys: SigningKeys, policy: PolicySource) {
+    this.#tokens = tokens;
+    let { site } = policy.current;
+    policy.onChange((next) => {
+      if (next.site !== site) this.#verified.clear();
+      site = next.site;
+    });
+    keys.onWithdrawal(() => this.#verified.clear());
+  }
+
+  /** What is already known of a credential. */
+  recall(credential: string): Bearer | Refusal | undefined {
+    const bearer = this.#verified.get(credential);
+    if (!bearer) return this.#refused.get(credential);
+    return Date.now() < bearer.grant.expiresAt ? bearer : EXPIRED;
+  }
+
+  verify(credential: string): Promise<Bearer | Refusal> {
+    const pending = this.#verifying.get(credential) ?? this.#verify(credential).finally(() => this.#verifying.delete(credential));
+    this.#verifying.set(credential, pending);
+    return pending;
+  }
+
+  close(): void {
+    clearInterval(this.#purger);
+  }
+
+  async #verify(credential: string): Promise<Bearer | Refusal> {
+    const grant = await this.#tokens.verify(tokenOf(credential));
+    if (isRefusal(grant)) {
+      this.#refused.set(credential, grant);
+      return grant;
+    }
+    const { issuer, tenant } = namesOf(grant.workload);
+    const bearer = { grant, issuer, tenant, chain: chainOf(grant), over: undefined };
+    this.#verified.set(credential, bearer);
+    return bearer;
+  }
+
+  #purge(): void {
+    const now = Date.now();
+    for (const [credential, { grant }] of [...this.#verified.entries()]) {
+      if (grant.expiresAt <= now) this.#verified.delete(credential);
+    }
+  }
+}

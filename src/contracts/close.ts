@@ -1,0 +1,27 @@
+import { isRefusal, type Refusal } from '../protocol/reasons.ts';
+import { accountOf, tagOf } from '../redis/ids.ts';
+import { loadScript } from '../redis/script.ts';
+import type { Recorder } from '../telemetry/recorder.ts';
+import type { Book } from './book.ts';
+import { eventNames, type View } from './records.ts';
+import type { Author } from './service.ts';
+
+const CLOSE = loadScript('./close.lua', import.meta.url);
+
+/** Ends, denies or revokes a contract. `ban` is what revoking a root imposes. */
+export async function closeContract(
+  book: Book,
+  recorder: Recorder,
+  id: string,
+  state: 'ended' | 'denied' | 'revoked',
+  author: Author,
+  ban?: { readonly ban: string; readonly banMs: number },
+): Promise<View | Refusal> {
+  const change = { event: `contract_${state}`, ...author };
+  const byOperator = state !== 'ended';
+  const input = { id: accountOf(id), state, change: JSON.stringify({ ...change, contract: id }), audited: byOperator, ...ban };
+  const result = await book.attempt<{ changed: boolean; view: View }>(CLOSE, tagOf(id), input, { durable: byOperator });
+  if (isRefusal(result)) return result;
+  if (result.changed) recorder.change({ ...change, ...eventNames(result.view.record) });
+  return result.view;
+}

@@ -1,0 +1,184 @@
+import { accountIds, NEVER } from '../admission/chain.ts';
+import { standingOffer, WITHDRAWN } from '../admission/permit.ts';
+import { namesOf } from '../identity/workload.ts';
+import type { PolicySource } from '../policy/model.ts';
+import { isWithin } from '../policy/scope.ts';
+import { formatDuration, formatRate } from '../policy/units.ts';
+import type { Contract, ContractState } from '../protocol/contract.ts';
+import { isRefusal, type Refusal, refuse } from '../protocol/reasons.ts';
+import { accountOf, isContractId, tagOf, tenantTag } from '../redis/ids.ts';
+import { keys } from '../redis/keys.ts';
+import { loadScript, type Script } from '../redis/script.ts';
+import type { Store } from '../redis/store.ts';
+import type { Recorder } from '../telemetry/recorder.ts';
+import { type Book, offerInput } from './book.ts';
+import { closeContract } from './close.ts';
+import { eventNames, timestamp, toContract, type View } from './records.ts';
+import type { Author, Ban, BanInForce, Change, Oversight, Terms } from './service.ts';
+
+const APPROVE = loadScript('./approve.lua', import.meta.url);
+const AMEND = loadScript('./amend.lua', import.meta.url);
+const BAN = loadScript('./ban.lua', import.meta.url);
+const LIFT = loadScript('./lift.lua', import.meta.url);
+
+const DURABLE = { durable: true };
+const NOT_FOUND = refuse('not_found', 'No contract has this id.');
+
+/** What `impose` in bans.lua stores. */
+interface BanEntry {
+  readonly ban: Ban & Author;
+  readonly since: number;
+  readonly until: number;
+}
+
+const toBan = ({ ban, since, until }: BanEntry): BanInForce => ({
+  ...ban,
+  since: timestamp(since),
+  until: until < NEVER ? timestamp(until) : undefined,
+});
+
+const toChange = (at: string | undefined, json: string | undefined): Change => ({
+  time: timestamp(Number.parseInt(at ?? '', 10)),
+  ...JSON.parse(json ?? ''),
+});
+
+function describeTerms({ scope, budget = {}, ttlMs }: Terms): Record<string, unknown> {
+  const { inFlight, requests, mutations, rate } = budget;
+  return { scope, in_flight: inFlight, requests, mutations, rate: rate && formatRate(rate), ttl: ttlMs && formatDuration(ttlMs) };
+}
+
+function accountUnder({ level, name, offer }: Ban): string {
+  if (level === 'tenant') return accountIds.tenant;
+  return offer === undefined ? accountIds[level](name) : accountIds.draw(name, offer);
+}
+
+/** A ban on a name that nobody can have would seem to work and stop nothing. */
+function checkBan({ level, name, offer }: Ban): Refusal | undefined {
+  const names = namesOf(name);
+  const fits = /^[!-~]+$/.test(name) && names[level] === name && (level === 'tenant' || names.tenant !== name);
+  if (!fits) return refuse('request_invalid', `That is not a ${level}'s name. Names read issuer[:tenant]/sub[#task], as contracts show them.`);
+  if (offer !== undefined && level !== 'workload') return refuse('request_invalid', "Only a workload's ban can name an offer.");
+  return undefined;
+}
+
+export class Overseer implements Oversight {
+  readonly #book: Book;
+  readonly #store: Store;
+  readonly #policy: PolicySource;
+  readonly #recorder: Recorder;
+
+  constructor(book: Book, store: Store, policy: PolicySource, recorder: Recorder) {
+    this.#book = book;
+    this.#store = store;
+    this.#policy = policy;
+    this.#recorder = recorder;
+  }
+
+  async read(ids: readonly string[]): Promise<Contract[]> {
+    return (await this.#book.findAll(ids)).map(toContract);
+  }
+
+  async history(id: string): Promise<Change[]> {
+    const text = isContractId(id) ? await this.#store.client.hget(keys.records(tagOf(id)), `h${accountOf(id)}`) : null;
+    return (text?.split('\n').slice(0, -1) ?? []).map((line) => toChange(line, line.slice(line.indexOf(' '))));
+  }
+
+  async approve(id: string, author: Author, terms: Terms): Promise<Contract | Refusal> {
+    const view = await this.#findIn('pending', id);
+    if (isRefusal(view)) return view;
+    const { ttlMs: askedMs = 0, ...record } = view.record;
+    const offer = standingOffer(this.#policy.current, record.offer, namesOf(record.workload).issuer);
+    if (!offer) return WITHDRAWN;
+    if (terms.scope && !isWithin(terms.scope, record.scope)) {
+      return refuse('request_invalid', 'An approval can only narrow the scope that was asked for.');
+    }
+    return this.#setTerms(APPROVE, 'contract_approved', id, author, terms, {
+      record: JSON.stringify({ ...record, scope: terms.scope ?? record.scope }),
+      offer: offerInput(offer),
+      ttlMs: Math.min(terms.ttlMs ?? askedMs, askedMs),
+      // Renewal must not undo the approver's limit.
+      lifetimeMs: Math.min(terms.ttlMs ?? offer.maxLifetimeMs, offer.maxLifetimeMs),
+    });
+  }
+
+  async amend(id: string, author: Author, terms: Omit<Terms, 'scope'>): Promise<Contract | Refusal> {
+    const view = await this.#findIn('active', id);
+    return isRefusal(view) ? view : this.#setTerms(AMEND, 'contract_amended', id, author, terms, { ttlMs: terms.ttlMs });
+  }
+
+  async deny(id: string, author: Author): Promise<Contract | Refusal> {
+    const found = await this.#findIn('pending', id);
+    const view = isRefusal(found) ? found : await closeContract(this.#book, this.#recorder, id, 'denied', author);
+    return isRefusal(view) ? view : toContract(view);
+  }
+
+  async revoke(id: string, author: Author): Promise<Contract | Refusal> {
+    const found = await this.#book.find(id);
+    if (!found) return NOT_FOUND;
+    const { workload, offer } = found.record;
+    const ban = JSON.stringify({ level: 'workload', name: workload, offer, ...author });
+    const banMs = this.#policy.current.offers.get(offer)?.ttlMs ?? 0;
+    const view = await closeContract(this.#book, this.#recorder, id, 'revoked', author, { ban, banMs });
+    return isRefusal(view) ? view : toContract(view);
+  }
+
+  async ban(ban: Ban, author: Author, forMs?: number): Promise<BanInForce | Refusal> {
+    const { issuer, tenant } = namesOf(ban.name);
+    const { issuers, offers } = this.#policy.current;
+    const invalid = checkBan(ban);
+    if (invalid) return invalid;
+    if (!issuers.has(issuer)) return refuse('request_invalid', `The name starts with "${issuer}", which is no issuer in the policy.`);
+    if (ban.offer !== undefined && !offers.has(ban.offer)) return refuse('request_invalid', 'The policy has no such offer.');
+
+    const tag = tenantTag(tenant);
+    const change = { event: 'ban_imposed', ...author, ...ban };
+    await this.#book.list(tag);
+    const input = { id: accountUnder(ban), ban: JSON.stringify({ ...ban, ...author }), change: JSON.stringify(change), forMs };
+    const inForce = toBan(await this.#book.run<BanEntry>(BAN, tag, input, DURABLE));
+    this.#recorder.change({ ...change, tenant, until: inForce.until });
+    return inForce;
+  }
+
+  async lift(ban: Ban, author: Author): Promise<Ban | Refusal> {
+    const invalid = checkBan(ban);
+    if (invalid) return invalid;
+    // A workload's bans include those that revocations left on its offers.
+    const offers = ban.level === 'workload' && ban.offer === undefined ? [...this.#policy.current.offers.keys()] : [];
+    const ids = [accountUnder(ban), ...offers.map((offer) => accountUnder({ ...ban, offer }))];
+    const { tenant } = namesOf(ban.name);
+    const change = { event: 'ban_lifted', ...author, ...ban };
+    const lifted = await this.#book.run<boolean>(LIFT, tenantTag(tenant), { ids, change: JSON.stringify(change) }, DURABLE);
+    if (!lifted) return refuse('not_found', `No ban is in force on this ${ban.level}.`);
+    this.#recorder.change({ ...change, tenant });
+    return ban;
+  }
+
+  async bans(): Promise<BanInForce[]> {
+    const { client } = this.#store;
+    const tags = await client.zrange(keys.tenants, '0', '-1');
+    const stored = await Promise.all(tags.map((tag) => client.hvals(keys.bans(tag))));
+    const entries = stored.flat().map((json) => JSON.parse(json) as BanEntry);
+    return entries.filter(({ until }) => until > this.#store.now()).sort((a, b) => b.since - a.since).map(toBan);
+  }
+
+  async audit(tenant: string, limit: number): Promise<Change[]> {
+    const entries = await this.#store.client.xrevrange(keys.audit(tenantTag(tenant)), '+', '-', 'COUNT', limit);
+    return entries.map(([id, [, json]]) => toChange(id, json));
+  }
+
+  async #findIn(state: ContractState, id: string): Promise<View | Refusal> {
+    const view = await this.#book.find(id);
+    if (!view) return NOT_FOUND;
+    const actual = toContract(view).state;
+    return actual === state ? view : refuse('state_conflict', `The contract is ${actual}, not ${state}.`);
+  }
+
+  async #setTerms(script: Script, event: string, id: string, author: Author, terms: Terms, more: object): Promise<Contract | Refusal> {
+    const change = { event, ...author, terms: describeTerms(terms) };
+    const input = { id: accountOf(id), budget: terms.budget ?? {}, change: JSON.stringify({ ...change, contract: id }), audited: true, ...more };
+    const view = await this.#book.attempt<View>(script, tagOf(id), input, DURABLE);
+    if (isRefusal(view)) return view;
+    this.#recorder.change({ ...change, ...eventNames(view.record) });
+    return toContract(view);
+  }
+}
