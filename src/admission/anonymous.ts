@@ -72,7 +72,8 @@ export class AnonymousAllowance {
     try {
       for (const { id, rate } of buckets) {
         const key = `${rate.count}/${rate.periodMs}`;
-        const limiter = this.#local.get(key) ?? new RateLimiterMemory({ points: rate.count, duration: rate.periodMs / 1000 });
+        const limiter =
+          this.#local.get(key) ?? new RateLimiterMemory({ points: rate.count, duration: rate.periodMs / 1000 });
         this.#local.set(key, limiter);
         await limiter.consume(id);
       }

@@ -26,7 +26,8 @@ const REFUSAL_TTL_MS = 500;
 const EXPIRED = refuse('token_expired');
 const OWN_AUTHORIZATION = new RegExp(`^(?:\\w+ +)?${TOKEN_PREFIX}`);
 
-export const isOwnAuthorization = (value: string | undefined): boolean => value !== undefined && OWN_AUTHORIZATION.test(value);
+export const isOwnAuthorization = (value: string | undefined): boolean =>
+  value !== undefined && OWN_AUTHORIZATION.test(value);
 
 /** The value of the header that carries admitd's token, if one does. */
 export function credentialOf(headers: RequestHeaders): string | undefined {
@@ -65,7 +66,8 @@ export class Bearers {
   }
 
   verify(credential: string): Promise<Bearer | Refusal> {
-    const pending = this.#verifying.get(credential) ?? this.#verify(credential).finally(() => this.#verifying.delete(credential));
+    const pending =
+      this.#verifying.get(credential) ?? this.#verify(credential).finally(() => this.#verifying.delete(credential));
     this.#verifying.set(credential, pending);
     return pending;
   }

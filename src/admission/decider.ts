@@ -103,7 +103,13 @@ export class Decider {
     return this.#admitStranger({ request, target, rules }, facts);
   }
 
-  async #admitBearer(request: EdgeRequest, target: Target, rules: Rules, facts: Facts, credential: string): Promise<Pass | Refusal> {
+  async #admitBearer(
+    request: EdgeRequest,
+    target: Target,
+    rules: Rules,
+    facts: Facts,
+    credential: string,
+  ): Promise<Pass | Refusal> {
     const { bearers, proofs, ledger, recorder, takesSlots } = this.#parts;
     const policy = this.#parts.policy.current;
 
@@ -127,7 +133,8 @@ export class Decider {
     const lease = newLease(bearer.chain, takesSlots ? (listens ? 'listening' : 'working') : 'none');
     const charge = deferred ? NO_CHARGE : { cost: rules.cost, mutations: rules.class === 'mutate' ? 1 : 0 };
     let ruling = await ledger.admit(lease, charge);
-    if (isRefusal(ruling) && ruling.refused === 'in_flight_exceeded') ruling = await ledger.awaitSlot(lease, charge, ruling);
+    if (isRefusal(ruling) && ruling.refused === 'in_flight_exceeded')
+      ruling = await ledger.awaitSlot(lease, charge, ruling);
     if (isRefusal(ruling)) {
       if (ruling.terminal) bearer.over = ruling;
       return ruling;

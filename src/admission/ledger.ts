@@ -154,7 +154,9 @@ export class Ledger {
     // Slots freed in this turn are then there for the taking.
     this.#releases.flush();
     const args: Argument[] = [this.#ceilings, LEASE_MS];
-    const result = await this.#run(ADMIT, batch, args, ({ lease, charge }) => args.push(lease, charge.cost, charge.mutations));
+    const result = await this.#run(ADMIT, batch, args, ({ lease, charge }) =>
+      args.push(lease, charge.cost, charge.mutations),
+    );
     const now = result.readDoubleLE(0);
     const lapsed = result.readDoubleLE(8);
     if (lapsed > 0) this.lapsed.inc(lapsed);

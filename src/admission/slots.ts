@@ -49,7 +49,9 @@ export class Slots {
   constructor(store: Store, ledger: Ledger, registry: Registry) {
     this.#store = store;
     this.#ledger = ledger;
-    store.subscribe(channels.changes, (message) => this.#changed(message.slice(0, ID_LENGTH), message.slice(ID_LENGTH)));
+    store.subscribe(channels.changes, (message) =>
+      this.#changed(message.slice(0, ID_LENGTH), message.slice(ID_LENGTH)),
+    );
     const open: Gauge = new Gauge({
       name: 'admitd_open_slots',
       help: "Slots held by this replica's open requests",
@@ -60,7 +62,15 @@ export class Slots {
 
   adopt({ tag, lease, heldAt, expiresAt }: Slot, holder: SlotHolder): Tenancy {
     const offset = performance.now() - this.#store.now();
-    const tenancy = { tag, lease, holder, extendedAt: heldAt + offset, expiresAt: expiresAt + offset, extending: false, stale: false };
+    const tenancy = {
+      tag,
+      lease,
+      holder,
+      extendedAt: heldAt + offset,
+      expiresAt: expiresAt + offset,
+      extending: false,
+      stale: false,
+    };
     const tenancies = this.#byTag.get(tag);
     if (tenancies) tenancies.add(tenancy);
     else this.#byTag.set(tag, new Set([tenancy]));
@@ -72,7 +82,10 @@ export class Slots {
   isDoubtful({ tag, extendedAt }: Tenancy): boolean {
     const changedAt = this.#changedAt.get(tag);
     // The margin covers the error in our idea of Redis's clock.
-    return performance.now() - extendedAt >= EXTEND_AFTER_MS || (changedAt !== undefined && changedAt + TICK_MS >= extendedAt);
+    return (
+      performance.now() - extendedAt >= EXTEND_AFTER_MS ||
+      (changedAt !== undefined && changedAt + TICK_MS >= extendedAt)
+    );
   }
 
   /** Extends the lease now. Resolves to why the request must end, if it must; rejects if Redis cannot say. */

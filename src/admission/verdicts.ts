@@ -7,7 +7,15 @@ import { NEVER } from './chain.ts';
 export const ACTIVE = 0;
 
 /** A contract whose ancestor has been forgotten is `unknown`, which can only be long after it ended. */
-export const STATE_NAMES: readonly ContractState[] = ['active', 'pending', 'denied', 'revoked', 'ended', 'expired', 'ended'];
+export const STATE_NAMES: readonly ContractState[] = [
+  'active',
+  'pending',
+  'denied',
+  'revoked',
+  'ended',
+  'expired',
+  'ended',
+];
 
 interface Verdict {
   readonly reason: Reason;
@@ -68,7 +76,13 @@ export interface Standing {
 export const RULING_BYTES = 82;
 
 /** From the five numbers of `budgetOf` in accounts.lua. */
-export function toBudget(inFlight: number, requests: number, mutations: number, count: number, periodMs: number): Budget {
+export function toBudget(
+  inFlight: number,
+  requests: number,
+  mutations: number,
+  count: number,
+  periodMs: number,
+): Budget {
   return {
     inFlight: inFlight < NEVER ? inFlight : undefined,
     requests,

@@ -13,7 +13,18 @@ const READ = loadScript('./read.lua', import.meta.url);
 const READ_STEP = 25;
 
 /** In the order in which records.lua takes them. */
-const KEYS = [keys.accounts, keys.leases, keys.records, keys.created, keys.pending, keys.children, keys.due, keys.retired, keys.bans, keys.audit];
+const KEYS = [
+  keys.accounts,
+  keys.leases,
+  keys.records,
+  keys.created,
+  keys.pending,
+  keys.children,
+  keys.due,
+  keys.retired,
+  keys.bans,
+  keys.audit,
+];
 
 /** What `refusal` in records.lua returns. */
 interface Declined {
@@ -22,15 +33,28 @@ interface Declined {
 }
 
 const DECLINED = {
-  banned: refuse('contract_revoked', 'The site has banned this workload, or revoked its last contract under this offer.'),
-  live_contracts: refuse('contracts_exceeded', 'The workload, its subject or its tenant has all the live contracts it may.'),
-  pending_contracts: refuse('contracts_exceeded', 'The workload, its subject or its tenant has all the pending contracts it may.'),
+  banned: refuse(
+    'contract_revoked',
+    'The site has banned this workload, or revoked its last contract under this offer.',
+  ),
+  live_contracts: refuse(
+    'contracts_exceeded',
+    'The workload, its subject or its tenant has all the live contracts it may.',
+  ),
+  pending_contracts: refuse(
+    'contracts_exceeded',
+    'The workload, its subject or its tenant has all the pending contracts it may.',
+  ),
   lifetime: refuse('lifetime_exhausted'),
   state_changed: refuse('state_conflict'),
 };
 
 /** An offer as terms.lua takes it. */
-export const offerInput = (offer: Offer): object => ({ ttlMs: offer.ttlMs, budget: offer.budget, limits: drawLimits(offer) });
+export const offerInput = (offer: Offer): object => ({
+  ttlMs: offer.ttlMs,
+  budget: offer.budget,
+  limits: drawLimits(offer),
+});
 
 /** Runs the contract scripts, each against one tenant's keys. */
 export class Book {
@@ -49,7 +73,12 @@ export class Book {
   }
 
   /** For a script that may decline. */
-  async attempt<Result extends object>(script: Script, tag: string, input: object, options?: RunOptions): Promise<Result | Refusal> {
+  async attempt<Result extends object>(
+    script: Script,
+    tag: string,
+    input: object,
+    options?: RunOptions,
+  ): Promise<Result | Refusal> {
     const result = await this.run<Result | Declined>(script, tag, input, options);
     if (!('refused' in result)) return result;
     return { ...DECLINED[result.refused], renewableAt: result.at && result.at < NEVER ? result.at : undefined };

@@ -19,7 +19,13 @@ export async function closeContract(
 ): Promise<View | Refusal> {
   const change = { event: `contract_${state}`, ...author };
   const byOperator = state !== 'ended';
-  const input = { id: accountOf(id), state, change: JSON.stringify({ ...change, contract: id }), audited: byOperator, ...ban };
+  const input = {
+    id: accountOf(id),
+    state,
+    change: JSON.stringify({ ...change, contract: id }),
+    audited: byOperator,
+    ...ban,
+  };
   const result = await book.attempt<{ changed: boolean; view: View }>(CLOSE, tagOf(id), input, { durable: byOperator });
   if (isRefusal(result)) return result;
   if (result.changed) recorder.change({ ...change, ...eventNames(result.view.record) });

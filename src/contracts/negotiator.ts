@@ -32,7 +32,9 @@ const NOT_OFFERED = refuse('offer_not_available');
 const actorOf = (holder: Holder): string => ('child' in holder ? holder.child : holder.workload);
 
 function reaches(holder: Holder, { contract, ancestors, workload }: ContractRecord): boolean {
-  return 'child' in holder ? holder.child === contract || ancestors.includes(holder.child) : holder.workload === workload;
+  return 'child' in holder
+    ? holder.child === contract || ancestors.includes(holder.child)
+    : holder.workload === workload;
 }
 
 export class Negotiator implements Negotiation {
@@ -58,12 +60,18 @@ export class Negotiator implements Negotiation {
     return this.#negotiate(workload, offer, purpose, {}, true);
   }
 
-  async delegate(holder: Holder, parentId: string, child: { purpose: string; name?: string }, terms: Terms): Promise<Held | Refusal> {
+  async delegate(
+    holder: Holder,
+    parentId: string,
+    child: { purpose: string; name?: string },
+    terms: Terms,
+  ): Promise<Held | Refusal> {
     const parent = await this.#use(holder, parentId, 'negotiations');
     if (isRefusal(parent)) return parent;
     const { ancestors, workload, offer, scope } = parent.view.record;
     if (ancestors.length >= MAX_DEPTH) return refuse('depth_exceeded');
-    if (terms.scope && !isWithin(terms.scope, scope)) return refuse('out_of_scope', "A child's scope must lie within its parent's.");
+    if (terms.scope && !isWithin(terms.scope, scope))
+      return refuse('out_of_scope', "A child's scope must lie within its parent's.");
 
     const id = randomId();
     const { tag, name: chain } = chainOf(parent.view.record);
@@ -77,7 +85,14 @@ export class Negotiator implements Negotiation {
       name: child.name,
       createdAt: Math.floor(this.#store.now()),
     };
-    const input = { chain, id, record: JSON.stringify(record), budget: terms.budget ?? {}, ttlMs: terms.ttlMs, caps: this.#caps() };
+    const input = {
+      chain,
+      id,
+      record: JSON.stringify(record),
+      budget: terms.budget ?? {},
+      ttlMs: terms.ttlMs,
+      caps: this.#caps(),
+    };
     const view = await this.#book.attempt<View>(DELEGATE, tag, input);
     return isRefusal(view) ? view : this.#announceNew(view);
   }
@@ -97,7 +112,10 @@ export class Negotiator implements Negotiation {
         const held = await this.status(holder, id);
         if (isRefusal(held) || held.contract.state !== 'pending' || signal.aborted) return held;
         const lapsesInMs = Date.parse(held.contract.expires_at) - this.#store.now();
-        await Promise.race([announced, sleep(Math.min(RECHECK_MS, lapsesInMs + 1), undefined, options).catch(() => {})]);
+        await Promise.race([
+          announced,
+          sleep(Math.min(RECHECK_MS, lapsesInMs + 1), undefined, options).catch(() => {}),
+        ]);
       } finally {
         round.abort();
       }
@@ -116,7 +134,11 @@ export class Negotiator implements Negotiation {
       return refuse('state_conflict', 'A child is not renewed by itself: it lasts while its root is renewed.');
     }
     const change = { event: 'contract_renewed', actor: actorOf(holder), reason: 'renewed by its holder' };
-    const input = { id: accountOf(id), offer: offerInput(used.offer), change: JSON.stringify({ ...change, contract: id }) };
+    const input = {
+      id: accountOf(id),
+      offer: offerInput(used.offer),
+      change: JSON.stringify({ ...change, contract: id }),
+    };
     const view = await this.#book.attempt<View>(RENEW, tagOf(id), input);
     if (isRefusal(view)) return view;
     const held = toHeld(view);
@@ -134,10 +156,17 @@ export class Negotiator implements Negotiation {
     return isRefusal(view) ? view : toHeld(view);
   }
 
-  async #negotiate(holder: Workload, name: string, purpose: string | undefined, terms: Terms, reuse: boolean): Promise<Held | Refusal> {
+  async #negotiate(
+    holder: Workload,
+    name: string,
+    purpose: string | undefined,
+    terms: Terms,
+    reuse: boolean,
+  ): Promise<Held | Refusal> {
     const offer = this.#policy.current.offers.get(name);
     if (!offer?.isOpenTo(holder.issuer, holder.sub, holder.claims)) return NOT_OFFERED;
-    if (terms.scope && !isWithin(terms.scope, offer.scope)) return refuse('out_of_scope', "The scope must lie within the offer's.");
+    if (terms.scope && !isWithin(terms.scope, offer.scope))
+      return refuse('out_of_scope', "The scope must lie within the offer's.");
     const tag = tenantTag(holder.tenant);
     const [throttled] = await Promise.all([this.#throttle(holder.workload, 'negotiations'), this.#book.list(tag)]);
     if (throttled) return throttled;
@@ -172,7 +201,14 @@ export class Negotiator implements Negotiation {
   #announceNew(view: View): Held {
     const held = toHeld(view);
     const { state, purpose, budget, expires_at } = held.contract;
-    this.#recorder.change({ event: 'contract_created', reason: state, ...eventNames(view.record), purpose, budget, expires_at });
+    this.#recorder.change({
+      event: 'contract_created',
+      reason: state,
+      ...eventNames(view.record),
+      purpose,
+      budget,
+      expires_at,
+    });
     return held;
   }
 
@@ -182,7 +218,11 @@ export class Negotiator implements Negotiation {
   }
 
   /** The holder's contract, if it is active, its offer still stands, and the call is within its rate. */
-  async #use(holder: Holder, id: string, rate: 'negotiations' | 'tokens'): Promise<{ view: View; offer: Offer } | Refusal> {
+  async #use(
+    holder: Holder,
+    id: string,
+    rate: 'negotiations' | 'tokens',
+  ): Promise<{ view: View; offer: Offer } | Refusal> {
     const view = await this.#find(holder, id);
     if (isRefusal(view)) return view;
     const { record, standing } = view;
@@ -196,11 +236,19 @@ export class Negotiator implements Negotiation {
   async #throttle(workload: string, rate: 'negotiations' | 'tokens'): Promise<Refusal | undefined> {
     const { limits } = this.#policy.current;
     const { tenant, subject } = namesOf(workload);
-    const ids = { tenant: accountIds.tenant, subject: accountIds.subject(subject), workload: accountIds.workload(workload) };
+    const ids = {
+      tenant: accountIds.tenant,
+      subject: accountIds.subject(subject),
+      workload: accountIds.workload(workload),
+    };
     const buckets = LEVELS.map((level) => ({ id: `${rate}:${ids[level]}`, rate: limits[level][rate] }));
     const retryAfterMs = await throttle(this.#store, tenantTag(tenant), buckets);
     if (retryAfterMs === 0) return undefined;
-    return { refused: 'rate_exceeded', detail: `The workload, its subject or its tenant is over its rate of ${rate}.`, retryAfterMs };
+    return {
+      refused: 'rate_exceeded',
+      detail: `The workload, its subject or its tenant is over its rate of ${rate}.`,
+      retryAfterMs,
+    };
   }
 
   #caps(): { contracts: number[]; pending: number[] } {

@@ -44,7 +44,14 @@ const toChange = (at: string | undefined, json: string | undefined): Change => (
 
 function describeTerms({ scope, budget = {}, ttlMs }: Terms): Record<string, unknown> {
   const { inFlight, requests, mutations, rate } = budget;
-  return { scope, in_flight: inFlight, requests, mutations, rate: rate && formatRate(rate), ttl: ttlMs && formatDuration(ttlMs) };
+  return {
+    scope,
+    in_flight: inFlight,
+    requests,
+    mutations,
+    rate: rate && formatRate(rate),
+    ttl: ttlMs && formatDuration(ttlMs),
+  };
 }
 
 function accountUnder({ level, name, offer }: Ban): string {
@@ -56,8 +63,13 @@ function accountUnder({ level, name, offer }: Ban): string {
 function checkBan({ level, name, offer }: Ban): Refusal | undefined {
   const names = namesOf(name);
   const fits = /^[!-~]+$/.test(name) && names[level] === name && (level === 'tenant' || names.tenant !== name);
-  if (!fits) return refuse('request_invalid', `That is not a ${level}'s name. Names read issuer[:tenant]/sub[#task], as contracts show them.`);
-  if (offer !== undefined && level !== 'workload') return refuse('request_invalid', "Only a workload's ban can name an offer.");
+  if (!fits)
+    return refuse(
+      'request_invalid',
+      `That is not a ${level}'s name. Names read issuer[:tenant]/sub[#task], as contracts show them.`,
+    );
+  if (offer !== undefined && level !== 'workload')
+    return refuse('request_invalid', "Only a workload's ban can name an offer.");
   return undefined;
 }
 
@@ -103,7 +115,9 @@ export class Overseer implements Oversight {
 
   async amend(id: string, author: Author, terms: Omit<Terms, 'scope'>): Promise<Contract | Refusal> {
     const view = await this.#findIn('active', id);
-    return isRefusal(view) ? view : this.#setTerms(AMEND, 'contract_amended', id, author, terms, { ttlMs: terms.ttlMs });
+    return isRefusal(view)
+      ? view
+      : this.#setTerms(AMEND, 'contract_amended', id, author, terms, { ttlMs: terms.ttlMs });
   }
 
   async deny(id: string, author: Author): Promise<Contract | Refusal> {
@@ -127,13 +141,20 @@ export class Overseer implements Oversight {
     const { issuers, offers } = this.#policy.current;
     const invalid = checkBan(ban);
     if (invalid) return invalid;
-    if (!issuers.has(issuer)) return refuse('request_invalid', `The name starts with "${issuer}", which is no issuer in the policy.`);
-    if (ban.offer !== undefined && !offers.has(ban.offer)) return refuse('request_invalid', 'The policy has no such offer.');
+    if (!issuers.has(issuer))
+      return refuse('request_invalid', `The name starts with "${issuer}", which is no issuer in the policy.`);
+    if (ban.offer !== undefined && !offers.has(ban.offer))
+      return refuse('request_invalid', 'The policy has no such offer.');
 
     const tag = tenantTag(tenant);
     const change = { event: 'ban_imposed', ...author, ...ban };
     await this.#book.list(tag);
-    const input = { id: accountUnder(ban), ban: JSON.stringify({ ...ban, ...author }), change: JSON.stringify(change), forMs };
+    const input = {
+      id: accountUnder(ban),
+      ban: JSON.stringify({ ...ban, ...author }),
+      change: JSON.stringify(change),
+      forMs,
+    };
     const inForce = toBan(await this.#book.run<BanEntry>(BAN, tag, input, DURABLE));
     this.#recorder.change({ ...change, tenant, until: inForce.until });
     return inForce;
@@ -147,7 +168,12 @@ export class Overseer implements Oversight {
     const ids = [accountUnder(ban), ...offers.map((offer) => accountUnder({ ...ban, offer }))];
     const { tenant } = namesOf(ban.name);
     const change = { event: 'ban_lifted', ...author, ...ban };
-    const lifted = await this.#book.run<boolean>(LIFT, tenantTag(tenant), { ids, change: JSON.stringify(change) }, DURABLE);
+    const lifted = await this.#book.run<boolean>(
+      LIFT,
+      tenantTag(tenant),
+      { ids, change: JSON.stringify(change) },
+      DURABLE,
+    );
     if (!lifted) return refuse('not_found', `No ban is in force on this ${ban.level}.`);
     this.#recorder.change({ ...change, tenant });
     return ban;
@@ -158,7 +184,10 @@ export class Overseer implements Oversight {
     const tags = await client.zrange(keys.tenants, '0', '-1');
     const stored = await Promise.all(tags.map((tag) => client.hvals(keys.bans(tag))));
     const entries = stored.flat().map((json) => JSON.parse(json) as BanEntry);
-    return entries.filter(({ until }) => until > this.#store.now()).sort((a, b) => b.since - a.since).map(toBan);
+    return entries
+      .filter(({ until }) => until > this.#store.now())
+      .sort((a, b) => b.since - a.since)
+      .map(toBan);
   }
 
   async audit(tenant: string, limit: number): Promise<Change[]> {
@@ -173,9 +202,22 @@ export class Overseer implements Oversight {
     return actual === state ? view : refuse('state_conflict', `The contract is ${actual}, not ${state}.`);
   }
 
-  async #setTerms(script: Script, event: string, id: string, author: Author, terms: Terms, more: object): Promise<Contract | Refusal> {
+  async #setTerms(
+    script: Script,
+    event: string,
+    id: string,
+    author: Author,
+    terms: Terms,
+    more: object,
+  ): Promise<Contract | Refusal> {
     const change = { event, ...author, terms: describeTerms(terms) };
-    const input = { id: accountOf(id), budget: terms.budget ?? {}, change: JSON.stringify({ ...change, contract: id }), audited: true, ...more };
+    const input = {
+      id: accountOf(id),
+      budget: terms.budget ?? {},
+      change: JSON.stringify({ ...change, contract: id }),
+      audited: true,
+      ...more,
+    };
     const view = await this.#book.attempt<View>(script, tagOf(id), input, DURABLE);
     if (isRefusal(view)) return view;
     this.#recorder.change({ ...change, ...eventNames(view.record) });

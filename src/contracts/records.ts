@@ -59,6 +59,12 @@ export function toHeld(view: View): Held {
 }
 
 /** The members by which an event names a contract. */
-export function eventNames({ workload, contract, name, offer, ancestors }: ContractRecord): Record<string, string | undefined> {
+export function eventNames({
+  workload,
+  contract,
+  name,
+  offer,
+  ancestors,
+}: ContractRecord): Record<string, string | undefined> {
   return { workload, tenant: namesOf(workload).tenant, contract, name, offer, parent: ancestors.at(-1) };
 }

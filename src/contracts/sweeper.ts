@@ -36,11 +36,19 @@ export interface SweeperParts {
 }
 
 /** One bounded step for one tenant. Resolves to whether there is more to do. */
-export async function sweepTenant({ book, store, policy, recorder, lapsed }: SweeperParts, tag: string, retentionMs = RETENTION_MS): Promise<boolean> {
+export async function sweepTenant(
+  { book, store, policy, recorder, lapsed }: SweeperParts,
+  tag: string,
+  retentionMs = RETENTION_MS,
+): Promise<boolean> {
   const swept = await book.run<Swept>(SWEEP, tag, { retentionMs, keep: policy.current.limits.tenant.contracts });
   lapsed.inc(swept.lapsed);
   for (const record of swept.expired) {
-    recorder.change({ event: 'contract_expired', reason: record.ttlMs ? 'unanswered' : 'expired', ...eventNames(record) });
+    recorder.change({
+      event: 'contract_expired',
+      reason: record.ttlMs ? 'unanswered' : 'expired',
+      ...eventNames(record),
+    });
   }
   if (swept.empty) await store.run(UNLIST, [keys.tenants], [tag, UNLIST_AFTER_MS]);
   return swept.more;
@@ -54,7 +62,9 @@ export async function sweepForever(parts: SweeperParts, signal: AbortSignal): Pr
   let cursor = '0';
   while (await sleep(INTERVAL_MS, true, { signal }).catch(() => false)) {
     // The store logs an outage, and the next round makes up for this one.
-    const [next, listed] = await parts.store.client.zscan(keys.tenants, cursor, 'COUNT', TENANTS_A_ROUND).catch(() => [cursor, [] as string[]] as const);
+    const [next, listed] = await parts.store.client
+      .zscan(keys.tenants, cursor, 'COUNT', TENANTS_A_ROUND)
+      .catch(() => [cursor, [] as string[]] as const);
     cursor = next;
     await Promise.allSettled(listed.filter((_, index) => index % 2 === 0).map(sweepAll));
   }

@@ -30,6 +30,8 @@ export interface SigningKeys {
   sign(type: string, claims: JWTPayload): Promise<string>;
   /** Throws jose's errors. */
   verify<Claims>(jwt: string, options: JWTVerifyOptions): Promise<Claims>;
+  /** Calls back when a key has left the file, so that what it signed can be forgotten. */
+  onWithdrawal(listener: () => void): void;
   close(): void;
 }
 
@@ -77,6 +79,7 @@ const derive = (key: StoredKey, purpose: string): Buffer =>
 export async function loadSigningKeys(file: string, log: Logger): Promise<SigningKeys> {
   let ring = await importRing(await readKeyFile(file), file);
   let closed = false;
+  const listeners: (() => void)[] = [];
 
   async function follow(): Promise<void> {
     let reported: string | undefined;
@@ -84,7 +87,9 @@ export async function loadSigningKeys(file: string, log: Logger): Promise<Signin
       try {
         const content = await readKeyFile(file);
         if (!isDeepStrictEqual(content, ring.content)) {
+          const before = ring.stored;
           ring = await importRing(content, file);
+          if (before.some(({ kid }) => !ring.verifiers.has(kid))) for (const listener of listeners) listener();
           log.info({ active: ring.signer.kid, keys: ring.stored.length }, 'signing keys reloaded');
         }
         reported = undefined;
@@ -118,6 +123,9 @@ export async function loadSigningKeys(file: string, log: Logger): Promise<Signin
     async verify<Claims>(jwt: string, options: JWTVerifyOptions): Promise<Claims> {
       const checks = { ...options, algorithms: [SIGNING_ALGORITHM], requiredClaims: ['exp'] };
       return (await jwtVerify<Claims>(jwt, verifierOf, checks)).payload;
+    },
+    onWithdrawal(listener) {
+      listeners.push(listener);
     },
     close() {
       closed = true;

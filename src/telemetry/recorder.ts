@@ -68,7 +68,10 @@ export class Recorder {
     const now = performance.now();
     if (now - this.#faultLoggedAt < FAULT_LOG_INTERVAL_MS) return;
     this.#faultLoggedAt = now;
-    this.#log.error({ cause: error instanceof Error ? error.message : String(error) }, 'a request could not be decided');
+    this.#log.error(
+      { cause: error instanceof Error ? error.message : String(error) },
+      'a request could not be decided',
+    );
   }
 
   #decided(decision: Verdict, reason: string, facts: RequestFacts): void {

@@ -1,0 +1,59 @@
+// The ext_authz adapter.
+import { status as grpcStatus, type handleUnaryCall } from '@grpc/grpc-js';
+import type { Decider } from '../admission/decider.ts';
+import { type Decision, type HeaderList, isAnswer } from '../admission/decision.ts';
+import type { EdgeRequest } from '../protocol/request.ts';
+import { readHeaderMap } from './headers.ts';
+import { APPEND_ACTION, type CheckRequest, type CheckResponse, type HeaderValueOption } from './messages.ts';
+
+/** A part that is missing stays empty, which no decision allows. */
+function toEdgeRequest({ attributes }: CheckRequest): EdgeRequest {
+  const http = attributes?.request?.http;
+  return {
+    id: http?.id ?? '',
+    method: http?.method ?? '',
+    host: http?.host ?? '',
+    path: http?.path ?? '',
+    headers: http?.headers ?? readHeaderMap(http?.headerMap),
+    address: attributes?.source?.address?.socketAddress?.address ?? '',
+    principal: attributes?.source?.principal,
+  };
+}
+
+/** ext_authz reads only `value`. */
+function options(headers: HeaderList, appendAction?: HeaderValueOption['appendAction']): HeaderValueOption[] {
+  return headers.map(([key, value]) => ({ header: { key, value }, appendAction }));
+}
+
+function toCheckResponse(decision: Decision): CheckResponse {
+  if (isAnswer(decision)) {
+    const { status, headers, body } = decision;
+    return {
+      status: { code: grpcStatus.PERMISSION_DENIED },
+      deniedResponse: { status: { code: status }, headers: options(Object.entries(headers)), body },
+    };
+  }
+  const { setHeaders, removeHeaders, responseHeaders, responseDefaults, ticket } = decision;
+  const responseHeadersToAdd = options(responseHeaders);
+  if (responseDefaults) responseHeadersToAdd.push(...options(responseDefaults, APPEND_ACTION.addIfAbsent));
+  return {
+    status: { code: grpcStatus.OK },
+    okResponse: { headers: options(setHeaders), headersToRemove: removeHeaders as string[], responseHeadersToAdd },
+    // Every pass has one, if only an empty one: that is how the stream knows that there was a Check.
+    dynamicMetadata: { fields: { ticket: { stringValue: ticket ? JSON.stringify(ticket) : '' } } },
+  };
+}
+
+export function checkHandler(decider: Decider): handleUnaryCall<CheckRequest, CheckResponse> {
+  return (call, reply) => {
+    const request = toEdgeRequest(call.request);
+    if (call.request.attributes?.contextExtensions?.admitd === 'agent-api') {
+      reply(null, toCheckResponse(decider.passToAgentApi(request)));
+      return;
+    }
+    void decider.decide(request).then((decision) => {
+      if (!call.cancelled) reply(null, toCheckResponse(decision));
+      else if (!isAnswer(decision)) decider.abandon(decision);
+    });
+  };
+}

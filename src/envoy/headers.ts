@@ -1,0 +1,33 @@
+// Headers between Envoy's messages and plain types.
+import type { HeaderList } from '../admission/decision.ts';
+import type { Answer } from '../protocol/problem.ts';
+import type { HeaderMap, HeaderMutation, ProcessingResponse } from './messages.ts';
+
+/** Joins repeats as Envoy does when it sends a plain map. */
+export function readHeaderMap(map: HeaderMap | undefined): Record<string, string> {
+  const headers: Record<string, string> = Object.create(null);
+  for (const { key, value, rawValue } of map?.headers ?? []) {
+    const text = rawValue?.toString() ?? value ?? '';
+    const before = headers[key];
+    headers[key] = before === undefined ? text : `${before}${key === 'cookie' ? '; ' : ','}${text}`;
+  }
+  return headers;
+}
+
+/** ext_proc reads only `raw_value`, and replaces a header unless told to append. */
+export function headerMutation(set: HeaderList, removeHeaders?: readonly string[]): HeaderMutation {
+  return {
+    setHeaders: set.map(([key, value]) => ({ header: { key, rawValue: Buffer.from(value) } })),
+    removeHeaders: removeHeaders as string[] | undefined,
+  };
+}
+
+export function immediateResponse({ status, headers, body }: Answer): ProcessingResponse {
+  return {
+    immediateResponse: {
+      status: { code: status },
+      headers: headerMutation(Object.entries(headers)),
+      body: Buffer.from(body),
+    },
+  };
+}

@@ -1,0 +1,71 @@
+import { readFileSync } from 'node:fs';
+import { promisify } from 'node:util';
+import { Server, ServerCredentials } from '@grpc/grpc-js';
+import type { Decider } from '../admission/decider.ts';
+import { standingOffer, WITHDRAWN } from '../admission/permit.ts';
+import { namesOf } from '../identity/workload.ts';
+import type { Policy } from '../policy/model.ts';
+import { checkHandler } from './check.ts';
+import { Health } from './health.ts';
+import { authorizationService, healthService, processorService } from './protos.ts';
+import { type ProcessCall, RequestStream, type StreamParts } from './stream.ts';
+
+/** Above the largest body that a policy can let through to admitd. */
+const MAX_MESSAGE_BYTES = 65 * 1024 * 1024;
+
+export interface GrpcTls {
+  readonly certFile: string;
+  readonly keyFile: string;
+  /** With it, clients must show a certificate that it signed. */
+  readonly caFile?: string;
+}
+
+function credentialsFor(tls: GrpcTls | undefined): ServerCredentials {
+  if (!tls) return ServerCredentials.createInsecure();
+  const pair = { cert_chain: readFileSync(tls.certFile), private_key: readFileSync(tls.keyFile) };
+  return ServerCredentials.createSsl(tls.caFile ? readFileSync(tls.caFile) : null, [pair], tls.caFile !== undefined);
+}
+
+/** The gRPC server that Envoy calls. */
+export class EnvoyServer {
+  readonly health = new Health();
+  readonly #streams = new Set<RequestStream>();
+  readonly #server = new Server({
+    'grpc.enable_channelz': 0,
+    'grpc.max_receive_message_length': MAX_MESSAGE_BYTES,
+    // An Envoy that vanishes without closing its connection must not keep its requests' slots.
+    'grpc.keepalive_time_ms': 2000,
+    'grpc.keepalive_timeout_ms': 4000,
+  });
+
+  constructor(decider: Decider, parts: Omit<StreamParts, 'open'>) {
+    const streamParts = { ...parts, open: this.#streams };
+    this.#server.addService(authorizationService, { Check: checkHandler(decider) });
+    this.#server.addService(processorService, { Process: (call: ProcessCall) => new RequestStream(call, streamParts) });
+    this.#server.addService(healthService, this.health.implementation);
+    parts.policy.onChange((policy) => this.#cutWithdrawn(policy));
+  }
+
+  /** Resolves to the port. */
+  listen(address: string, tls?: GrpcTls): Promise<number> {
+    return promisify(this.#server.bindAsync.bind(this.#server))(address, credentialsFor(tls));
+  }
+
+  /** Takes no more calls, and resolves when the open ones have ended. */
+  drain(): Promise<void> {
+    return promisify(this.#server.tryShutdown.bind(this.#server))();
+  }
+
+  /** Envoy resets the requests that are still open. */
+  close(): void {
+    this.#server.forceShutdown();
+    for (const stream of this.#streams) stream.close();
+  }
+
+  #cutWithdrawn(policy: Policy): void {
+    for (const stream of this.#streams) {
+      const { offer, workload } = stream.ticket?.facts ?? {};
+      if (offer && workload && !standingOffer(policy, offer, namesOf(workload).issuer)) stream.cut(WITHDRAWN);
+    }
+  }
+}
