@@ -37,6 +37,12 @@ export const keys = {
   bans: tagged('bans'),
   /** Stream: who changed what, and why. */
   audit: tagged('audit'),
+  /** Hash: a contract's account id to the JSON of its refusals. See count-refusals.lua. */
+  refusals: tagged('refusals'),
+  /** Sorted set: pending contracts, by when the approval webhook is next to be told of them. */
+  notices: tagged('notices'),
+  /** Hash: each replica's report of its decisions in one step of time, over all tenants. */
+  usage: (stepMs: number, step: number): string => `${FORMAT}:{usage}:${stepMs}:${step}`,
   /** String: how much of a rate has been used. */
   bucket: (tag: string, id: string): string => `${FORMAT}:{${tag}}:bucket:${id}`,
   /** String: marks a DPoP proof as used. It is touched alone, so it needs no tag. */
@@ -48,4 +54,8 @@ export const keys = {
 export const channels = {
   /** A tag and an account id: contracts at or under that account have changed state. */
   changes: `${FORMAT}:changes`,
+  /** The JSON of a filter: somebody follows the events that pass it. */
+  followers: `${FORMAT}:followers`,
+  /** Lines of events that pass the filter with this digest. */
+  events: (filterId: string): string => `${FORMAT}:events:${filterId}`,
 } as const;
