@@ -1,0 +1,116 @@
+import { isIP } from 'node:net';
+import { type Config, type Endpoint, type EnvoyOptions, socketAddress, typed } from './options.ts';
+import { upstreamTls } from './tls.ts';
+
+export const CLUSTERS = { grpc: 'admitd_grpc', agent: 'admitd_agent', origin: 'origin' } as const;
+
+/** Where Envoy's official image keeps the public roots. */
+const SYSTEM_CA = '/etc/ssl/certs/ca-certificates.crt';
+
+// Every open response holds one stream to admitd and one to the origin, and Envoy's default is 1,024 of each.
+const MAX_OPEN = 1_000_000;
+
+/** Tries another replica when the call provably never reached the first. */
+export const RETRY_UNSENT: Config = {
+  retry_on: 'connect-failure,refused-stream',
+  num_retries: 3,
+  retry_host_predicate: [
+    {
+      name: 'envoy.retry_host_predicates.previous_hosts',
+      typed_config: typed('retry.host.previous_hosts.v3.PreviousHostsPredicate'),
+    },
+  ],
+  host_selection_retry_max_attempts: 3,
+};
+
+function cluster(name: string, endpoints: readonly Endpoint[], protocol: Config): Config {
+  const byName = endpoints.some(({ host }) => !isIP(host));
+  return {
+    name,
+    ...(byName
+      ? { type: 'STRICT_DNS', dns_lookup_family: 'V4_PREFERRED', dns_refresh_rate: '2s' }
+      : { type: 'STATIC' }),
+    load_assignment: {
+      cluster_name: name,
+      endpoints: [{ lb_endpoints: endpoints.map((endpoint) => ({ endpoint: { address: socketAddress(endpoint) } })) }],
+    },
+    circuit_breakers: {
+      thresholds: [
+        { max_connections: MAX_OPEN, max_pending_requests: MAX_OPEN, max_requests: MAX_OPEN, max_retries: MAX_OPEN },
+      ],
+    },
+    typed_extension_protocol_options: {
+      'envoy.extensions.upstreams.http.v3.HttpProtocolOptions': typed(
+        'upstreams.http.v3.HttpProtocolOptions',
+        protocol,
+      ),
+    },
+  };
+}
+
+/** `idleTimeout` must be shorter than the server's own, or a request can meet a connection as the server closes it. */
+function http1(idleTimeout: string): Config {
+  return {
+    common_http_protocol_options: { idle_timeout: idleTimeout },
+    explicit_http_config: { http_protocol_options: {} },
+  };
+}
+
+/** What takes a draining or dead replica out of use. */
+function replicaHealth(check: Config): Config {
+  return {
+    connect_timeout: '0.5s',
+    health_checks: [
+      {
+        timeout: '2s',
+        interval: '0.25s',
+        no_traffic_interval: '0.25s',
+        unhealthy_threshold: 2,
+        healthy_threshold: 1,
+        ...check,
+      },
+    ],
+    // By default Envoy ignores health once half the replicas are out. Here it does so only when all are.
+    common_lb_config: { healthy_panic_threshold: { value: 1 } },
+    // Otherwise a replica that has left DNS stays in use for as long as it looks healthy.
+    ignore_health_on_host_removal: true,
+  };
+}
+
+/** A cluster for one of the replicas' HTTP listeners, which must answer GET /readyz. */
+export function replicaHttpCluster(name: string, endpoints: readonly Endpoint[]): Config {
+  return { ...cluster(name, endpoints, http1('60s')), ...replicaHealth({ http_health_check: { path: '/readyz' } }) };
+}
+
+function grpcCluster({ grpc, grpcTls }: EnvoyOptions): Config {
+  const protocol = {
+    // A frozen replica cannot cut its streams, so Envoy must: together these make the 5 s of a revocation's promise.
+    explicit_http_config: { http2_protocol_options: { connection_keepalive: { interval: '1s', timeout: '3.5s' } } },
+  };
+  return {
+    ...cluster(CLUSTERS.grpc, grpc, protocol),
+    ...replicaHealth({ grpc_health_check: {} }),
+    transport_socket: grpcTls && upstreamTls({ ...grpcTls, name: grpcTls.name ?? grpc[0]?.host ?? '', http2: true }),
+  };
+}
+
+function originCluster({ url, ca = SYSTEM_CA, http2 }: EnvoyOptions['origin']): Config {
+  const secure = url.protocol === 'https:';
+  const host = url.hostname.replace(/^\[|\]$/g, '');
+  const port = Number(url.port || (secure ? 443 : 80));
+  // Node, Apache and uvicorn close an idle connection after 5 s.
+  const protocol = http2 ? { explicit_http_config: { http2_protocol_options: {} } } : http1('4s');
+  return {
+    ...cluster(CLUSTERS.origin, [{ host, port }], protocol),
+    transport_socket: secure ? upstreamTls({ name: host, ca, http2 }) : undefined,
+  };
+}
+
+/** The clusters that lead to admitd. */
+export function admitdClusters(options: EnvoyOptions): Config[] {
+  return [grpcCluster(options), replicaHttpCluster(CLUSTERS.agent, options.agent)];
+}
+
+export function allClusters(options: EnvoyOptions): Config[] {
+  return [...admitdClusters(options), originCluster(options.origin)];
+}

@@ -1,0 +1,50 @@
+import type { Policy } from '../../policy/model.ts';
+import { admitdFilters, ROUTER_FILTER, unavailableReply } from './filters.ts';
+import { type Config, type EnvoyOptions, socketAddress, typed } from './options.ts';
+import { routes } from './routes.ts';
+import { downstreamTls } from './tls.ts';
+
+const DEFAULT_BUFFER_BYTES = 1024 * 1024;
+
+/** Envoy must be able to hold the largest body that the policy has admitd read. */
+export function bufferBytes({ routes, defaultIdempotency }: Policy): number {
+  const keyed = [defaultIdempotency, ...routes.map(({ rules }) => rules.idempotency)];
+  return Math.max(
+    DEFAULT_BUFFER_BYTES,
+    ...keyed.flatMap((rules) => (rules ? [rules.maxRequestBytes, rules.maxResponseBytes] : [])),
+    ...routes.map(({ rules }) => rules.mcp?.maxRequestBytes ?? 0),
+  );
+}
+
+/** An HTTP connection manager with admitd's filters. Paths are not normalised: admitd refuses what would need it. */
+export function connectionManager(options: EnvoyOptions, name: string, routes: Config[], settings: Config): Config {
+  return {
+    name: 'envoy.filters.network.http_connection_manager',
+    typed_config: typed('filters.network.http_connection_manager.v3.HttpConnectionManager', {
+      stat_prefix: name,
+      ...settings,
+      request_headers_timeout: '30s',
+      // The default of five minutes would end a quiet event stream or WebSocket.
+      stream_idle_timeout: '3600s',
+      // By default Envoy keeps an HTTP/1 connection open for a second after it has cut the response.
+      delayed_close_timeout: '0s',
+      local_reply_config: unavailableReply(options),
+      http_filters: [...admitdFilters(options), ROUTER_FILTER],
+      route_config: { virtual_hosts: [{ name, domains: ['*'], routes }] },
+    }),
+  };
+}
+
+export function edgeListener(options: EnvoyOptions): Config {
+  const manager = connectionManager(options, 'edge', routes(options), {
+    use_remote_address: true,
+    xff_num_trusted_hops: options.policy.anonymous.trustedProxies,
+    upgrade_configs: [{ upgrade_type: 'websocket' }],
+  });
+  return {
+    name: 'edge',
+    address: socketAddress(options.listen),
+    per_connection_buffer_limit_bytes: bufferBytes(options.policy),
+    filter_chains: [{ filters: [manager], transport_socket: options.tls && downstreamTls(options.tls) }],
+  };
+}

@@ -1,0 +1,6 @@
+export { freePort } from '../../src/dev/ports.ts';
+export { type LocalRedis, startRedis } from '../../src/dev/redis.ts';
+export * from './http.ts';
+export * from './origin.ts';
+export * from './site.ts';
+export * from './until.ts';
