@@ -11,6 +11,7 @@ const RUNTIME: Config = {
     {
       name: 'admitd',
       static_layer: {
+        // Ends each ext_proc stream with a half-close, in place of a reset.
         'envoy.reloadable_features.ext_proc_graceful_grpc_close': true,
         // The default of 100 is too small for the expressions of bypass routes.
         're2.max_program_size.error_level': 32_768,

@@ -84,6 +84,9 @@ export function replicaHttpCluster(name: string, endpoints: readonly Endpoint[])
 
 function grpcCluster({ grpc, grpcTls }: EnvoyOptions): Config {
   const protocol = {
+    // Node's HTTP/2 server drops a connection at its 1,000th stream reset, failing other calls with it, and Envoy
+    // resets a Check whenever its client hangs up. No connection gets that far.
+    common_http_protocol_options: { max_requests_per_connection: 900 },
     // A frozen replica cannot cut its streams, so Envoy must: together these make the 5 s of a revocation's promise.
     explicit_http_config: { http2_protocol_options: { connection_keepalive: { interval: '1s', timeout: '3.5s' } } },
   };
