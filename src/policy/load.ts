@@ -5,6 +5,7 @@ import type { Wiring } from '../protocol/request.ts';
 import { checkAuthzWiring, checkBypass, checkHosts, checkIssuerNames, checkTies, checkTools } from './conflicts.ts';
 import { type Finding, readDocument } from './document.ts';
 import { buildIssuer } from './issuers.ts';
+import { keyRoutesOf } from './key-routes.ts';
 import { buildLimits } from './limits.ts';
 import type { Policy } from './model.ts';
 import { buildOffer } from './offers.ts';
@@ -74,6 +75,7 @@ function build(
     limits: buildLimits(file.limits, offers),
     anonymous: file.anonymous,
     routes: routes.map((route) => ({ match: route.match, rules: table.rulesOf(route) })),
+    keyRoutes: () => keyRoutesOf(routes, table),
     defaultIdempotency: keyRules(site, false),
     rulesFor: (target) => table.rulesFor(target),
   };

@@ -134,6 +134,12 @@ export interface Anonymous {
 /** Where a route applies. */
 export type RouteMatch = Omit<ScopeEntry, 'tools'>;
 
+/** Where keys apply and, with no `rules`, where they do not. */
+export interface KeyRoute {
+  readonly match: RouteMatch;
+  readonly rules?: IdempotencyRules;
+}
+
 export interface Policy {
   /** The audience of workload JWTs and the issuer of tokens, with no trailing slash. */
   readonly site: string;
@@ -152,6 +158,8 @@ export interface Policy {
   /** The rules for keyed writes that no route speaks of. */
   readonly defaultIdempotency?: IdempotencyRules;
   rulesFor(target: Target): Rules;
+  /** For discovery: the first that matches a write under a contract has its rules for keys. */
+  keyRoutes(): KeyRoute[];
 }
 
 /** The policy in force. A reload replaces `current` whole. */
