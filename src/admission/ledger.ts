@@ -132,6 +132,12 @@ export class Ledger {
     return new Promise((resolve, reject) => this.#releases.add({ tag, lease, refund: text, resolve, reject }));
   }
 
+  /** Resolves once Redis has the releases asked for so far: it answers one connection's commands in order. */
+  async settle(): Promise<void> {
+    this.#releases.flush();
+    await this.#store.client.ping();
+  }
+
   #countWaiter(name: string, change: number): void {
     this.#waiters += change;
     const count = (this.#waitersByChain.get(name) ?? 0) + change;

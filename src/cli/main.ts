@@ -3,10 +3,12 @@ import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { keysCommand } from './keys.ts';
 import { policyCommand } from './policy.ts';
+import { serveCommand } from './serve.ts';
 
 const { version, description } = createRequire(import.meta.url)('../../package.json') as Record<string, string>;
 
 const program = new Command('admitd').description(String(description)).version(String(version));
+program.addCommand(serveCommand);
 program.addCommand(keysCommand);
 program.addCommand(policyCommand);
 

@@ -104,10 +104,7 @@ export class RequestStream implements SlotHolder {
   #start(message: ProcessingRequest): Promise<void> | undefined {
     const field = message.metadataContext?.filterMetadata?.[AUTHZ_FILTER]?.fields?.ticket;
     if (!field) return void this.#refuse(UNCHECKED);
-    if (!field.stringValue) {
-      this.#over = true;
-      return void this.#call.end();
-    }
+    if (!field.stringValue) return void this.#leave();
 
     const { slots, stages } = this.#parts;
     const ticket = JSON.parse(field.stringValue) as Ticket;
@@ -144,7 +141,12 @@ export class RequestStream implements SlotHolder {
   #fail(error: unknown): void {
     this.#parts.recorder.fault(error);
     // In shadow even a fault refuses nothing.
-    if (!this.ticket?.facts.shadow) return this.#refuse(UNAVAILABLE);
+    if (this.ticket?.facts.shadow) this.#leave();
+    else this.#refuse(UNAVAILABLE);
+  }
+
+  /** Lets the request go on with no more word from us. */
+  #leave(): void {
     this.#over = true;
     this.#call.end();
   }

@@ -1,0 +1,74 @@
+// Wires the rules and their foundations together. The ways in are wired by replica.ts.
+import type { Logger } from 'pino';
+import { Counter, Gauge, type Registry } from 'prom-client';
+import { Bearers } from '../admission/bearers.ts';
+import { Decider } from '../admission/decider.ts';
+import type { BodyStage } from '../admission/decision.ts';
+import { Ledger } from '../admission/ledger.ts';
+import { Slots } from '../admission/slots.ts';
+import { Book } from '../contracts/book.ts';
+import { Negotiator } from '../contracts/negotiator.ts';
+import { Overseer } from '../contracts/overseer.ts';
+import { sweepForever } from '../contracts/sweeper.ts';
+import { Proofs } from '../identity/dpop.ts';
+import { Issuers } from '../identity/issuers.ts';
+import { loadSigningKeys } from '../identity/signing-keys.ts';
+import { Tokens } from '../identity/tokens.ts';
+import { watchPolicy } from '../policy/watch.ts';
+import { Store } from '../redis/store.ts';
+import { EventLog } from '../telemetry/event-log.ts';
+import { Recorder } from '../telemetry/recorder.ts';
+import type { ServeFlags } from './serve.ts';
+
+function openPolicy({ policy: file, wiring }: ServeFlags, log: Logger, registry: Registry): ReturnType<typeof watchPolicy> {
+  const registers = [registry];
+  const reloads = new Counter({ name: 'admitd_policy_reloads_total', help: 'Attempts to reload the policy', labelNames: ['result'], registers });
+  const stale = new Gauge({ name: 'admitd_policy_stale', help: '1 while the file is bad and the last good policy is in force', registers });
+  for (const result of ['loaded', 'refused']) reloads.inc({ result }, 0);
+  return watchPolicy(file, {
+    wiring,
+    onReload(error) {
+      reloads.inc({ result: error ? 'refused' : 'loaded' });
+      stale.set(error ? 1 : 0);
+      if (error) log.error({ cause: error.message }, 'keeping the last good policy');
+      else log.info('policy reloaded');
+    },
+  });
+}
+
+export type Core = Awaited<ReturnType<typeof openCore>>;
+
+export async function openCore(flags: ServeFlags, log: Logger, registry: Registry) {
+  if (!flags.signingKeys) {
+    throw new Error('there is no default signing key: make one with "admitd keys generate", and pass its file as --signing-keys');
+  }
+  const policy = openPolicy(flags, log, registry);
+  const keys = await loadSigningKeys(flags.signingKeys, log);
+  const issuers = new Issuers(policy, log);
+  const [store, events] = await Promise.all([Store.open(flags.redis, log, registry), EventLog.open(flags.events, log, registry), issuers.ready()]);
+
+  const recorder = new Recorder(log, registry);
+  recorder.also(events);
+  const tokens = new Tokens(keys, policy);
+  const proofs = new Proofs(store, policy);
+  const bearers = new Bearers(tokens, keys, policy);
+  const ledger = new Ledger(store, policy, registry);
+  const slots = new Slots(store, ledger, registry);
+  const stages: BodyStage[] = [];
+  const takesSlots = flags.wiring !== 'authz';
+  const decider = new Decider({ policy, bearers, proofs, ledger, store, stages, recorder, takesSlots });
+
+  const book = new Book(store, policy);
+  const negotiation = new Negotiator(book, store, policy, recorder);
+  const oversight = new Overseer(book, store, policy, recorder);
+  const stopping = new AbortController();
+  void sweepForever({ book, store, policy, recorder, lapsed: ledger.lapsed }, stopping.signal);
+
+  async function close(): Promise<void> {
+    stopping.abort();
+    await Promise.allSettled([ledger.settle(), events.close(), policy.close()]);
+    for (const part of [slots, bearers, issuers, keys, store]) part.close();
+  }
+
+  return { log, registry, policy, keys, issuers, tokens, proofs, store, recorder, slots, stages, decider, negotiation, oversight, close };
+}

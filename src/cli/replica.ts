@@ -1,0 +1,60 @@
+// One replica, from its first listener to the end of its drain.
+import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { destination, pino } from 'pino';
+import { collectDefaultMetrics, Registry } from 'prom-client';
+import { EnvoyServer, type GrpcTls } from '../envoy/server.ts';
+import { createAgentApi } from '../http/agent/api.ts';
+import { createProbes } from '../http/probes.ts';
+import { duration } from '../policy/units.ts';
+import { openCore } from './core.ts';
+import { formatAddress } from './flags.ts';
+import type { ServeFlags } from './serve.ts';
+
+function durationOf(flag: string, text: string): number {
+  if (/^0+\s*[a-z]*$/i.test(text)) return 0;
+  const parsed = duration.safeParse(text);
+  if (!parsed.success) throw new Error(`${flag}: ${parsed.error.issues[0]?.message}`);
+  return parsed.data;
+}
+
+function grpcTlsOf({ grpcCert: certFile, grpcKey: keyFile, grpcCa: caFile }: ServeFlags): GrpcTls | undefined {
+  if (certFile && keyFile) return { certFile, keyFile, caFile };
+  if (certFile || keyFile || caFile) throw new Error('gRPC over TLS needs both --grpc-cert and --grpc-key');
+  return undefined;
+}
+
+export async function runReplica(flags: ServeFlags): Promise<never> {
+  const drainDelayMs = durationOf('--drain-delay', flags.drainDelay);
+  const drainTimeoutMs = durationOf('--drain-timeout', flags.drainTimeout);
+  const tls = grpcTlsOf(flags);
+  const stopped = Promise.race([once(process, 'SIGTERM'), once(process, 'SIGINT')]);
+
+  const log = pino({ level: flags.logLevel, timestamp: pino.stdTimeFunctions.isoTime }, destination({ dest: 2, sync: false, maxLength: 1024 * 1024 }));
+  const registry = new Registry();
+  collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 100 });
+  const core = await openCore(flags, log, registry);
+
+  let ready = false;
+  const probes = createProbes(registry, () => ready);
+  const envoy = new EnvoyServer(core.decider, core);
+  const agentApi = createAgentApi(core);
+  const [grpcPort, agent, metrics] = await Promise.all([
+    envoy.listen(formatAddress(flags.grpc), tls),
+    agentApi.listen(flags.agent),
+    probes.listen(flags.metrics),
+  ]);
+  ready = true;
+  log.info({ grpc: formatAddress({ ...flags.grpc, port: grpcPort }), agent, metrics }, 'ready');
+
+  await stopped;
+  log.info('draining');
+  ready = false;
+  envoy.health.withdraw();
+  await sleep(drainDelayMs);
+  await Promise.race([Promise.allSettled([envoy.drain(), agentApi.close()]), sleep(drainTimeoutMs)]);
+  envoy.close();
+  await core.close();
+  log.info('stopped');
+  process.exit(0);
+}
