@@ -21,8 +21,7 @@ const WITH_PORT = /^\[(.*)\](?::\d+)?$|^([^:]*):\d+$/;
  */
 function clientAddress({ address, headers }: EdgeRequest, trustedProxies: number): Address | undefined {
   const hops = trustedProxies > 0 ? (headers['x-forwarded-for']?.split(',').map((hop) => hop.trim()) ?? []) : [];
-  if (hops.at(-1) === address) hops.pop();
-  const text = (hops.at(-trustedProxies) ?? address).replace(WITH_PORT, '$1$2');
+  const text = (hops.at(-1 - trustedProxies) ?? address).replace(WITH_PORT, '$1$2');
   return ipaddr.isValid(text) ? ipaddr.process(text) : undefined;
 }
 

@@ -2,6 +2,7 @@ import type { Proofs } from '../identity/dpop.ts';
 import type { Policy, PolicySource, Rules, Target } from '../policy/model.ts';
 import { originFor } from '../policy/origin.ts';
 import { readTarget } from '../policy/target.ts';
+import type { OperationClass } from '../protocol/contract.ts';
 import { HEADERS } from '../protocol/names.ts';
 import { type Audience, corsHeaders, renderRefusal } from '../protocol/problem.ts';
 import { isRefusal, type Refusal, refuse } from '../protocol/reasons.ts';
@@ -15,7 +16,7 @@ import { answerPreflight } from './cors.ts';
 import type { BodyStage, Candidate, Decision, HeaderList, Pass, Ticket } from './decision.ts';
 import { forgedHeaders, identityHeaders, privateHeaders, rateLimitHeaders } from './headers.ts';
 import { type Ledger, NO_CHARGE, newLease } from './ledger.ts';
-import { permit, standingOffer, WITHDRAWN } from './permit.ts';
+import { classOf, isListening, permit, standingOffer, WITHDRAWN } from './permit.ts';
 
 export interface DeciderParts {
   readonly policy: PolicySource;
@@ -35,6 +36,7 @@ type Facts = { -readonly [Name in keyof RequestFacts]: RequestFacts[Name] };
 const NO_TOKEN = refuse('token_missing');
 const UNAVAILABLE = refuse('unavailable');
 const NONE: HeaderList = [];
+const NO_CORS: Record<string, string> = {};
 /** Longer than any that can be admitted, so only a refusal's event is ever cut short. */
 const MAX_FACT_LENGTH = 8192;
 
@@ -58,7 +60,7 @@ export class Decider {
     const startedAt = performance.now();
     const target = readTarget(request);
     const rules = isRefusal(target) ? undefined : policy.rulesFor(target);
-    const facts = factsOf(request, rules, policy);
+    const facts = factsOf(request, rules?.shadow ?? policy.shadow, rules && classOf(rules, target as Target));
 
     if (request.method === 'OPTIONS' && rules?.access === 'contract' && !rules.shadow) {
       const preflight = answerPreflight(request.method, audienceOf(policy, request));
@@ -129,9 +131,10 @@ export class Decider {
     const deferred = deferring && (await deferring);
     if (isRefusal(deferred)) return deferred;
 
-    const listens = rules.mcp !== undefined && target.method === 'GET' && !target.upgrade;
+    const operation = classOf(rules, target);
+    const listens = isListening(rules, target, request.headers);
     const lease = newLease(bearer.chain, takesSlots ? (listens ? 'listening' : 'working') : 'none');
-    const charge = deferred ? NO_CHARGE : { cost: rules.cost, mutations: rules.class === 'mutate' ? 1 : 0 };
+    const charge = deferred ? NO_CHARGE : { cost: rules.cost, mutations: operation === 'mutate' ? 1 : 0 };
     let ruling = await ledger.admit(lease, charge);
     if (isRefusal(ruling) && ruling.refused === 'in_flight_exceeded')
       ruling = await ledger.awaitSlot(lease, charge, ruling);
@@ -141,14 +144,15 @@ export class Decider {
     }
 
     if (!deferred) recorder.allowed('within_contract', facts);
-    const setHeaders = identityHeaders(bearer, rules.class);
+    const setHeaders = identityHeaders(bearer, operation);
     const slot = { tag: lease.tag, lease: lease.lease, heldAt: ruling.at, expiresAt: ruling.expiresAt };
     const { origin } = request.headers;
+    const { vary, ...cors } = origin === undefined ? NO_CORS : corsHeaders(audienceOf(policy, request));
     return {
       setHeaders,
       removeHeaders: privateHeaders(request.headers, setHeaders, bearer),
-      responseHeaders: rateLimitHeaders(ruling),
-      responseDefaults: origin === undefined ? undefined : Object.entries(corsHeaders(audienceOf(policy, request))),
+      responseHeaders: vary ? [...rateLimitHeaders(ruling), ['vary', vary]] : rateLimitHeaders(ruling),
+      responseDefaults: vary ? Object.entries(cors) : undefined,
       ticket: takesSlots ? { facts, origin, slot, deferred } : undefined,
       charge,
     };
@@ -181,7 +185,7 @@ export class Decider {
   }
 }
 
-function factsOf({ id, method, host, path, headers }: EdgeRequest, rules: Rules | undefined, policy: Policy): Facts {
+function factsOf({ id, method, host, path, headers }: EdgeRequest, shadow: boolean, operation?: OperationClass): Facts {
   const query = path.indexOf('?');
   return {
     workload: undefined,
@@ -189,12 +193,12 @@ function factsOf({ id, method, host, path, headers }: EdgeRequest, rules: Rules 
     contract: undefined,
     name: undefined,
     offer: undefined,
-    class: rules?.class,
+    class: operation,
     method,
     host,
     path: path.slice(0, Math.min(query < 0 ? path.length : query, MAX_FACT_LENGTH)),
     request_id: headers['x-request-id']?.slice(0, 128) ?? id,
-    shadow: (rules?.shadow ?? policy.shadow) || undefined,
+    shadow: shadow || undefined,
   };
 }
 

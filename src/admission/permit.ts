@@ -2,6 +2,7 @@ import type { Offer, Policy, Rules, Target } from '../policy/model.ts';
 import { covers } from '../policy/scope.ts';
 import type { OperationClass, ScopeEntry } from '../protocol/contract.ts';
 import { type Refusal, refuse } from '../protocol/reasons.ts';
+import type { RequestHeaders } from '../protocol/request.ts';
 
 export const WITHDRAWN = refuse('contract_inactive', 'The site no longer makes this offer to this issuer.');
 const OUT_OF_SCOPE = refuse('out_of_scope');
@@ -27,9 +28,25 @@ export function checkClass({ classes }: Permission, operation: OperationClass): 
   return classes.includes(operation) ? undefined : NOT_GRANTED;
 }
 
-/** All of a decision that needs no state. On an MCP route the body has yet to give the class. */
+export const isMcpMessage = (rules: Rules, { method, upgrade }: Target): boolean =>
+  rules.mcp !== undefined && method === 'POST' && !upgrade;
+
+/** Whether the request opens an MCP listening stream. The body must later bear the header out. */
+export function isListening(rules: Rules, target: Target, headers: RequestHeaders): boolean {
+  if (!rules.mcp || target.upgrade) return false;
+  return target.method === 'GET' || (target.method === 'POST' && headers['mcp-method'] === 'subscriptions/listen');
+}
+
+/** On an MCP route a DELETE only ends the client's own session. */
+export function classOf(rules: Rules, { method, upgrade }: Target): OperationClass {
+  return rules.mcp && method === 'DELETE' && !upgrade ? 'read' : rules.class;
+}
+
+/** All of a decision that needs no state. For an MCP message the body has yet to give the class. */
 export function permit(offer: Offer, permission: Permission, target: Target, rules: Rules): Refusal | undefined {
   if (rules.refusal) return rules.refusal;
-  const classIsKnown = !rules.mcp || target.upgrade;
-  return checkScope(offer, permission, target) ?? (classIsKnown ? checkClass(permission, rules.class) : undefined);
+  return (
+    checkScope(offer, permission, target) ??
+    (isMcpMessage(rules, target) ? undefined : checkClass(permission, classOf(rules, target)))
+  );
 }

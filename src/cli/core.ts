@@ -14,16 +14,30 @@ import { Proofs } from '../identity/dpop.ts';
 import { Issuers } from '../identity/issuers.ts';
 import { loadSigningKeys } from '../identity/signing-keys.ts';
 import { Tokens } from '../identity/tokens.ts';
+import { McpStage } from '../mcp/stage.ts';
 import { watchPolicy } from '../policy/watch.ts';
 import { Store } from '../redis/store.ts';
 import { EventLog } from '../telemetry/event-log.ts';
 import { Recorder } from '../telemetry/recorder.ts';
 import type { ServeFlags } from './serve.ts';
 
-function openPolicy({ policy: file, wiring }: ServeFlags, log: Logger, registry: Registry): ReturnType<typeof watchPolicy> {
+function openPolicy(
+  { policy: file, wiring }: ServeFlags,
+  log: Logger,
+  registry: Registry,
+): ReturnType<typeof watchPolicy> {
   const registers = [registry];
-  const reloads = new Counter({ name: 'admitd_policy_reloads_total', help: 'Attempts to reload the policy', labelNames: ['result'], registers });
-  const stale = new Gauge({ name: 'admitd_policy_stale', help: '1 while the file is bad and the last good policy is in force', registers });
+  const reloads = new Counter({
+    name: 'admitd_policy_reloads_total',
+    help: 'Attempts to reload the policy',
+    labelNames: ['result'],
+    registers,
+  });
+  const stale = new Gauge({
+    name: 'admitd_policy_stale',
+    help: '1 while the file is bad and the last good policy is in force',
+    registers,
+  });
   for (const result of ['loaded', 'refused']) reloads.inc({ result }, 0);
   return watchPolicy(file, {
     wiring,
@@ -40,12 +54,18 @@ export type Core = Awaited<ReturnType<typeof openCore>>;
 
 export async function openCore(flags: ServeFlags, log: Logger, registry: Registry) {
   if (!flags.signingKeys) {
-    throw new Error('there is no default signing key: make one with "admitd keys generate", and pass its file as --signing-keys');
+    throw new Error(
+      'there is no default signing key: make one with "admitd keys generate", and pass its file as --signing-keys',
+    );
   }
   const policy = openPolicy(flags, log, registry);
   const keys = await loadSigningKeys(flags.signingKeys, log);
   const issuers = new Issuers(policy, log);
-  const [store, events] = await Promise.all([Store.open(flags.redis, log, registry), EventLog.open(flags.events, log, registry), issuers.ready()]);
+  const [store, events] = await Promise.all([
+    Store.open(flags.redis, log, registry),
+    EventLog.open(flags.events, log, registry),
+    issuers.ready(),
+  ]);
 
   const recorder = new Recorder(log, registry);
   recorder.also(events);
@@ -54,7 +74,7 @@ export async function openCore(flags: ServeFlags, log: Logger, registry: Registr
   const bearers = new Bearers(tokens, keys, policy);
   const ledger = new Ledger(store, policy, registry);
   const slots = new Slots(store, ledger, registry);
-  const stages: BodyStage[] = [];
+  const stages: BodyStage[] = [new McpStage(policy, ledger, recorder)];
   const takesSlots = flags.wiring !== 'authz';
   const decider = new Decider({ policy, bearers, proofs, ledger, store, stages, recorder, takesSlots });
 
@@ -70,5 +90,21 @@ export async function openCore(flags: ServeFlags, log: Logger, registry: Registr
     for (const part of [slots, bearers, issuers, keys, store]) part.close();
   }
 
-  return { log, registry, policy, keys, issuers, tokens, proofs, store, recorder, slots, stages, decider, negotiation, oversight, close };
+  return {
+    log,
+    registry,
+    policy,
+    keys,
+    issuers,
+    tokens,
+    proofs,
+    store,
+    recorder,
+    slots,
+    stages,
+    decider,
+    negotiation,
+    oversight,
+    close,
+  };
 }

@@ -14,7 +14,8 @@ export function setting(flags: string, description: string): Option {
 /** A port alone stays on loopback. */
 export function parseAddress(text: string): Address {
   const [, bracketed, plain, port] = /^(?:(?:\[([\da-f:.]+)\]|([\w.-]*)):)?(\d{1,5})$/i.exec(text.trim()) ?? [];
-  if (port === undefined || Number(port) > 65_535) throw new InvalidArgumentError('Write it as HOST:PORT, such as 0.0.0.0:9001 or [::]:9001.');
+  if (port === undefined || Number(port) > 65_535)
+    throw new InvalidArgumentError('Write it as HOST:PORT, such as 0.0.0.0:9001 or [::]:9001.');
   return { host: bracketed ?? (plain || '127.0.0.1'), port: Number(port) };
 }
 

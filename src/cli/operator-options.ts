@@ -1,4 +1,5 @@
-import { Option } from 'commander';
+import type { Option } from 'commander';
+import { setting } from './flags.ts';
 
 export interface OperatorFlags {
   readonly operatorToken?: string;
@@ -26,5 +27,5 @@ const DESCRIPTIONS = {
 
 /** The options of `serve` that concern operators. */
 export const operatorOptions: Option[] = Object.entries(DESCRIPTIONS).map(([flags, description]) =>
-  new Option(`--${flags}`, description).env(`ADMITD_${flags.replace(/ .*/, '').replaceAll('-', '_').toUpperCase()}`),
+  setting(`--${flags}`, description),
 );

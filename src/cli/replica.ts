@@ -5,10 +5,11 @@ import { destination, pino } from 'pino';
 import { collectDefaultMetrics, Registry } from 'prom-client';
 import { EnvoyServer, type GrpcTls } from '../envoy/server.ts';
 import { createAgentApi } from '../http/agent/api.ts';
-import { createProbes } from '../http/probes.ts';
+import { createProbes, withReadiness } from '../http/probes.ts';
 import { duration } from '../policy/units.ts';
 import { openCore } from './core.ts';
 import { formatAddress } from './flags.ts';
+import { openOperatorSide } from './operator-side.ts';
 import type { ServeFlags } from './serve.ts';
 
 function durationOf(flag: string, text: string): number {
@@ -30,29 +31,39 @@ export async function runReplica(flags: ServeFlags): Promise<never> {
   const tls = grpcTlsOf(flags);
   const stopped = Promise.race([once(process, 'SIGTERM'), once(process, 'SIGINT')]);
 
-  const log = pino({ level: flags.logLevel, timestamp: pino.stdTimeFunctions.isoTime }, destination({ dest: 2, sync: false, maxLength: 1024 * 1024 }));
+  const log = pino(
+    { level: flags.logLevel, timestamp: pino.stdTimeFunctions.isoTime },
+    destination({ dest: 2, sync: false, maxLength: 1024 * 1024 }),
+  );
   const registry = new Registry();
   collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 100 });
   const core = await openCore(flags, log, registry);
 
+  const operatorSide = await openOperatorSide(flags, core);
+  core.recorder.also(operatorSide.sink);
+
   let ready = false;
   const probes = createProbes(registry, () => ready);
-  const envoy = new EnvoyServer(core.decider, core);
-  const agentApi = createAgentApi(core);
-  const [grpcPort, agent, metrics] = await Promise.all([
+  const envoy = new EnvoyServer({ ...core, wiring: flags.wiring });
+  const agentApi = withReadiness(createAgentApi(core), () => ready);
+  const [grpcPort, agent, operator, metrics] = await Promise.all([
     envoy.listen(formatAddress(flags.grpc), tls),
     agentApi.listen(flags.agent),
+    operatorSide.api.listen(flags.operator),
     probes.listen(flags.metrics),
   ]);
   ready = true;
-  log.info({ grpc: formatAddress({ ...flags.grpc, port: grpcPort }), agent, metrics }, 'ready');
+  log.info({ grpc: formatAddress({ ...flags.grpc, port: grpcPort }), agent, operator, metrics }, 'ready');
 
   await stopped;
   log.info('draining');
   ready = false;
   envoy.health.withdraw();
   await sleep(drainDelayMs);
-  await Promise.race([Promise.allSettled([envoy.drain(), agentApi.close()]), sleep(drainTimeoutMs)]);
+  await Promise.race([
+    Promise.allSettled([envoy.drain(), agentApi.close(), operatorSide.close()]),
+    sleep(drainTimeoutMs),
+  ]);
   envoy.close();
   await core.close();
   log.info('stopped');

@@ -1,8 +1,9 @@
 import { Command } from 'commander';
 import { WIRINGS, type Wiring } from '../protocol/request.ts';
 import { type Address, listener, setting } from './flags.ts';
+import { type OperatorFlags, operatorOptions } from './operator-options.ts';
 
-export interface ServeFlags {
+export interface ServeFlags extends OperatorFlags {
   readonly policy: string;
   readonly redis: string;
   readonly signingKeys?: string;
@@ -34,8 +35,12 @@ const options = [
   setting('--grpc-key <file>', "the certificate's key"),
   setting('--grpc-ca <file>', 'a CA, to demand a client certificate of Envoy'),
   setting('--events <file>', 'append events here, not to standard output'),
-  setting('--log-level <level>', 'for the log on standard error').choices(['debug', 'info', 'warn', 'error']).default('info'),
-  setting('--drain-delay <duration>', 'after SIGTERM, how long to go on taking calls while Envoy learns of it').default('3s'),
+  setting('--log-level <level>', 'for the log on standard error')
+    .choices(['debug', 'info', 'warn', 'error'])
+    .default('info'),
+  setting('--drain-delay <duration>', 'after SIGTERM, how long to go on taking calls while Envoy learns of it').default(
+    '3s',
+  ),
   setting('--drain-timeout <duration>', 'after that, how long to wait for open requests').default('25s'),
 ];
 
@@ -46,4 +51,4 @@ export const serveCommand = new Command('serve')
     const { runReplica } = await import('./replica.ts');
     await runReplica(flags);
   });
-for (const option of options) serveCommand.addOption(option);
+for (const option of [...options, ...operatorOptions]) serveCommand.addOption(option);

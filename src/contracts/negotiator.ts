@@ -16,7 +16,7 @@ import type { Store } from '../redis/store.ts';
 import type { Recorder } from '../telemetry/recorder.ts';
 import { type Book, offerInput } from './book.ts';
 import { closeContract } from './close.ts';
-import { type ContractRecord, eventNames, toHeld, type View } from './records.ts';
+import { type ContractRecord, eventNames, toContract, toHeld, type View } from './records.ts';
 import type { Held, Holder, Negotiation, Terms } from './service.ts';
 
 const NEGOTIATE = loadScript('./negotiate.lua', import.meta.url);
@@ -226,7 +226,12 @@ export class Negotiator implements Negotiation {
     const view = await this.#find(holder, id);
     if (isRefusal(view)) return view;
     const { record, standing } = view;
-    if (standing.state !== ACTIVE) return rejectionFor(standing.state, standing.bannedUntil, standing.now);
+    if (standing.state !== ACTIVE) {
+      return {
+        ...rejectionFor(standing.state, standing.bannedUntil, standing.now),
+        members: { state: toContract(view).state },
+      };
+    }
     const offer = standingOffer(this.#policy.current, record.offer, namesOf(record.workload).issuer);
     if (!offer) return WITHDRAWN;
     if (!('child' in holder) && !offer.isOpenTo(holder.issuer, holder.sub, holder.claims)) return NOT_OFFERED;

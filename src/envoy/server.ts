@@ -1,7 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { promisify } from 'node:util';
 import { Server, ServerCredentials } from '@grpc/grpc-js';
-import type { Decider } from '../admission/decider.ts';
 import { standingOffer, WITHDRAWN } from '../admission/permit.ts';
 import { namesOf } from '../identity/workload.ts';
 import type { Policy } from '../policy/model.ts';
@@ -38,9 +37,9 @@ export class EnvoyServer {
     'grpc.keepalive_timeout_ms': 4000,
   });
 
-  constructor(decider: Decider, parts: Omit<StreamParts, 'open'>) {
+  constructor(parts: Omit<StreamParts, 'open'>) {
     const streamParts = { ...parts, open: this.#streams };
-    this.#server.addService(authorizationService, { Check: checkHandler(decider) });
+    this.#server.addService(authorizationService, { Check: checkHandler(parts.decider) });
     this.#server.addService(processorService, { Process: (call: ProcessCall) => new RequestStream(call, streamParts) });
     this.#server.addService(healthService, this.health.implementation);
     parts.policy.onChange((policy) => this.#cutWithdrawn(policy));

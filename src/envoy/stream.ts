@@ -2,49 +2,31 @@
 //
 // Ending the stream in good order lets the request through, so that is never done with a decision pending.
 import type { ServerDuplexStream } from '@grpc/grpc-js';
-import type { BodyStage, Exchange, Ticket } from '../admission/decision.ts';
+import type { Decider } from '../admission/decider.ts';
+import { type BodyStage, type Exchange, type HeaderList, isAnswer, type Ticket } from '../admission/decision.ts';
 import type { SlotHolder, Slots, Tenancy } from '../admission/slots.ts';
 import type { PolicySource } from '../policy/model.ts';
 import { originFor } from '../policy/origin.ts';
 import { renderRefusal } from '../protocol/problem.ts';
 import { isRefusal, type Refusal, refuse } from '../protocol/reasons.ts';
+import type { Wiring } from '../protocol/request.ts';
 import type { Recorder } from '../telemetry/recorder.ts';
-import { headerMutation, immediateResponse } from './headers.ts';
-import {
-  AUTHZ_FILTER,
-  BODY_MODE,
-  HEADER_MODE,
-  type ProcessingMode,
-  type ProcessingRequest,
-  type ProcessingResponse,
-} from './messages.ts';
+import { immediateResponse } from './headers.ts';
+import { AUTHZ_FILTER, type ProcessingRequest, type ProcessingResponse } from './messages.ts';
+import { BUFFER_REQUEST, bodyReply, type Edits, editsOf, HOLD, headersReply, toEdgeRequest } from './processing.ts';
 
 export type ProcessCall = ServerDuplexStream<ProcessingRequest, ProcessingResponse>;
 
 export interface StreamParts {
+  readonly wiring: Wiring;
   readonly policy: PolicySource;
+  readonly decider: Decider;
   readonly slots: Slots;
   readonly stages: readonly BodyStage[];
   readonly recorder: Recorder;
   /** The streams that are open. Each adds and removes itself. */
   readonly open: Set<RequestStream>;
 }
-
-/** Asking for response trailers alone keeps the stream open to the response's last byte, and ships no body. */
-const HOLD: ProcessingMode = {
-  requestHeaderMode: HEADER_MODE.send,
-  responseHeaderMode: HEADER_MODE.skip,
-  requestBodyMode: BODY_MODE.none,
-  responseBodyMode: BODY_MODE.none,
-  requestTrailerMode: HEADER_MODE.skip,
-  responseTrailerMode: HEADER_MODE.send,
-};
-
-const GO_ON: ProcessingResponse = { requestHeaders: {}, modeOverride: HOLD };
-const SEND_BODY: ProcessingResponse = {
-  requestHeaders: {},
-  modeOverride: { ...HOLD, requestBodyMode: BODY_MODE.buffered },
-};
 
 const UNCHECKED = refuse('unavailable', 'The edge did not ask for a decision on this request.');
 const UNAVAILABLE = refuse('unavailable');
@@ -94,7 +76,7 @@ export class RequestStream implements SlotHolder {
     if (this.#over) return undefined;
     if (message.requestHeaders) return this.#start(message);
     if (!this.ticket) return void this.#refuse(UNCHECKED);
-    if (message.requestBody) return this.#decideBody(message.requestBody.body, 'requestBody');
+    if (message.requestBody) return this.#decideBody(message.requestBody.body, bodyReply);
     // An edge that ignores the mode we ask for sends parts that need only an answer.
     const part = Object.keys(message).find((name) => name.startsWith('re'));
     if (part) this.#write({ [part]: {} });
@@ -102,12 +84,33 @@ export class RequestStream implements SlotHolder {
   }
 
   #start(message: ProcessingRequest): Promise<void> | undefined {
+    const hasBody = !message.requestHeaders?.endOfStream;
     const field = message.metadataContext?.filterMetadata?.[AUTHZ_FILTER]?.fields?.ticket;
-    if (!field) return void this.#refuse(UNCHECKED);
-    if (!field.stringValue) return void this.#leave();
+    if (field?.stringValue) return this.#carryOn(JSON.parse(field.stringValue) as Ticket, hasBody, {});
+    if (field) return void this.#leave();
+    if (this.#parts.wiring === 'proc') return this.#decide(message, hasBody);
+    return void this.#refuse(UNCHECKED);
+  }
 
+  /** With no ext_authz filter the stream makes the decision itself. */
+  async #decide(message: ProcessingRequest, hasBody: boolean): Promise<void> {
+    const { decider } = this.#parts;
+    const decision = await decider.decide(toEdgeRequest(message));
+    if (isAnswer(decision)) {
+      this.#write(immediateResponse(decision));
+      this.#over = true;
+    } else if (this.#over) {
+      decider.abandon(decision);
+    } else if (decision.ticket) {
+      await this.#carryOn(decision.ticket, hasBody, editsOf(decision));
+    } else {
+      this.#write(headersReply(editsOf(decision), HOLD));
+      this.#leave();
+    }
+  }
+
+  #carryOn(ticket: Ticket, hasBody: boolean, edits: Edits): Promise<void> | undefined {
     const { slots, stages } = this.#parts;
-    const ticket = JSON.parse(field.stringValue) as Ticket;
     const { slot, deferred } = ticket;
     this.ticket = ticket;
     this.#tenancy = slot && slots.adopt(slot, this);
@@ -117,25 +120,27 @@ export class RequestStream implements SlotHolder {
       this.#exchange = stage.open(ticket, deferred.data);
     }
 
-    const hasBody = !message.requestHeaders?.endOfStream;
-    if (!this.#tenancy || !slots.isDoubtful(this.#tenancy)) return this.#proceed(hasBody);
+    if (!this.#tenancy || !slots.isDoubtful(this.#tenancy)) return this.#proceed(hasBody, edits);
     return slots.confirm(this.#tenancy).then((refusal) => {
       if (refusal) this.cut(refusal);
-      return this.#proceed(hasBody);
+      return this.#proceed(hasBody, edits);
     });
   }
 
-  #proceed(hasBody: boolean): Promise<void> | undefined {
-    if (this.#exchange && !hasBody && !this.#over) return this.#decideBody(undefined, 'requestHeaders');
-    this.#write(this.#exchange ? SEND_BODY : GO_ON);
+  #proceed(hasBody: boolean, edits: Edits): Promise<void> | undefined {
+    if (this.#exchange && !hasBody && !this.#over) {
+      return this.#decideBody(undefined, (set) =>
+        headersReply({ ...edits, set: [...(edits.set ?? []), ...set] }, HOLD),
+      );
+    }
+    this.#write(headersReply(edits, this.#exchange ? BUFFER_REQUEST : HOLD));
     return undefined;
   }
 
-  async #decideBody(body: Buffer | undefined, part: 'requestHeaders' | 'requestBody'): Promise<void> {
+  async #decideBody(body: Buffer | undefined, reply: (set: HeaderList) => ProcessingResponse): Promise<void> {
     const outcome = (await this.#exchange?.requestBody(body ?? Buffer.alloc(0))) ?? { setHeaders: [] };
-    if (isRefusal(outcome)) return this.#refuse(outcome);
-    const reply = { [part]: { response: { headerMutation: headerMutation(outcome.setHeaders) } } };
-    this.#write(part === 'requestHeaders' ? { ...reply, modeOverride: HOLD } : reply);
+    if (isRefusal(outcome)) this.#refuse(outcome);
+    else this.#write(reply(outcome.setHeaders));
   }
 
   #fail(error: unknown): void {

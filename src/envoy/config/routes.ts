@@ -69,10 +69,13 @@ function bypassRoutes(options: EnvoyOptions): Config[] {
 }
 
 /** ext_proc cannot add a response header before the response exists, so it leaves the values as metadata. */
-function rateLimitHeaders(): Config[] {
-  return ['ratelimit', 'ratelimit-policy'].map((key) => ({
-    header: { key, value: `%DYNAMIC_METADATA(${PROC_FILTER}:${key})%` },
-  }));
+function responseHeaders(): Config[] {
+  const header = (key: string): Config => ({ key, value: `%DYNAMIC_METADATA(${PROC_FILTER}:${key})%` });
+  const cors = ['allow-origin', 'allow-credentials', 'expose-headers'].map((name) => `access-control-${name}`);
+  return [
+    ...['ratelimit', 'ratelimit-policy', 'vary'].map((key) => ({ header: header(key) })),
+    ...cors.map((key) => ({ header: header(key), append_action: 'ADD_IF_ABSENT' })),
+  ];
 }
 
 /** Takes every request that is left: one with no route would skip the filters. */
@@ -81,7 +84,7 @@ function enforcedRoutes(options: EnvoyOptions): Config[] {
     name: 'admitd_enforced',
     match: { prefix: '/' },
     route: toOrigin(options),
-    response_headers_to_add: options.wiring === 'proc' ? rateLimitHeaders() : undefined,
+    response_headers_to_add: options.wiring === 'proc' ? responseHeaders() : undefined,
   };
   return options.policy.shadow ? withoutToken(route) : [route];
 }

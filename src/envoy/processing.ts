@@ -1,0 +1,70 @@
+// ext_proc's messages to and from plain types.
+import type { HeaderList, Pass } from '../admission/decision.ts';
+import type { EdgeRequest } from '../protocol/request.ts';
+import { uniqueId } from '../redis/ids.ts';
+import { headerMutation, readHeaderMap } from './headers.ts';
+import {
+  BODY_MODE,
+  HEADER_MODE,
+  PROC_FILTER,
+  type ProcessingMode,
+  type ProcessingRequest,
+  type ProcessingResponse,
+  type Value,
+} from './messages.ts';
+
+/** Asking for response trailers alone keeps the stream open to the response's last byte, and ships no body. */
+export const HOLD: ProcessingMode = {
+  requestHeaderMode: HEADER_MODE.send,
+  responseHeaderMode: HEADER_MODE.skip,
+  requestBodyMode: BODY_MODE.none,
+  responseBodyMode: BODY_MODE.none,
+  requestTrailerMode: HEADER_MODE.skip,
+  responseTrailerMode: HEADER_MODE.send,
+};
+
+export const BUFFER_REQUEST: ProcessingMode = { ...HOLD, requestBodyMode: BODY_MODE.buffered };
+
+/** What a decision made on the stream changes in the request and its response. */
+export interface Edits {
+  readonly set?: HeaderList;
+  readonly remove?: readonly string[];
+  readonly response?: HeaderList;
+}
+
+export function editsOf({ setHeaders, removeHeaders, responseHeaders, responseDefaults }: Pass): Edits {
+  return {
+    set: setHeaders,
+    remove: removeHeaders,
+    response: responseDefaults ? [...responseHeaders, ...responseDefaults] : responseHeaders,
+  };
+}
+
+export function toEdgeRequest({ requestHeaders, attributes }: ProcessingRequest): EdgeRequest {
+  const headers = readHeaderMap(requestHeaders?.headers);
+  const fields = attributes?.[PROC_FILTER]?.fields;
+  const peer = fields?.['source.address']?.stringValue ?? '';
+  const portAt = peer.lastIndexOf(':');
+  return {
+    id: headers['x-request-id'] ?? uniqueId(),
+    method: headers[':method'] ?? '',
+    host: headers[':authority'] ?? '',
+    path: headers[':path'] ?? '',
+    headers,
+    address: peer.startsWith('[') ? peer.slice(1, portAt - 1) : peer.slice(0, portAt),
+    principal: fields?.['connection.uri_san_peer_certificate']?.stringValue,
+  };
+}
+
+export function headersReply({ set, remove, response }: Edits, modeOverride: ProcessingMode): ProcessingResponse {
+  const requestHeaders = set ? { response: { headerMutation: headerMutation(set, remove) } } : {};
+  if (!response) return { requestHeaders, modeOverride };
+  // There is no response yet to add headers to, so they wait as metadata, which the route writes out.
+  const fields: Record<string, Value> = {};
+  for (const [name, stringValue] of response) fields[name] = { stringValue };
+  return { requestHeaders, modeOverride, dynamicMetadata: { fields: { [PROC_FILTER]: { structValue: { fields } } } } };
+}
+
+export const bodyReply = (set: HeaderList): ProcessingResponse => ({
+  requestBody: { response: { headerMutation: headerMutation(set) } },
+});
