@@ -11,6 +11,8 @@ export interface ServeFlags extends OperatorFlags {
   readonly grpc: Address;
   readonly agent: Address;
   readonly operator: Address;
+  readonly relay: Address;
+  readonly relayReturn?: string;
   readonly metrics: Address;
   readonly grpcCert?: string;
   readonly grpcKey?: string;
@@ -30,6 +32,8 @@ const options = [
   listener('grpc', 'ext_authz, ext_proc and gRPC health, for Envoy alone', 9001),
   listener('agent', 'the agent API, for Envoy alone', 9002),
   listener('operator', 'the operator API and the console', 9003),
+  listener('relay', 'the relay that finishes keyed writes, for Envoy alone', 9004),
+  setting('--relay-return <url>', 'where the relay sends keyed writes back to Envoy'),
   listener('metrics', '/metrics, /healthz and /readyz', 9090),
   setting('--grpc-cert <file>', 'a certificate, to serve gRPC over TLS'),
   setting('--grpc-key <file>', "the certificate's key"),

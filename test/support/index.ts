@@ -3,4 +3,5 @@ export { type LocalRedis, startRedis } from '../../src/dev/redis.ts';
 export * from './http.ts';
 export * from './origin.ts';
 export * from './site.ts';
+export * from './tally.ts';
 export * from './until.ts';
