@@ -4,7 +4,7 @@ import { formatKey } from '../policy/document.ts';
 import type { Compiled } from '../policy/load.ts';
 import type { Offer, Rules, Target } from '../policy/model.ts';
 import type { Resolution } from '../policy/resolve.ts';
-import type { Settings } from '../policy/routes.ts';
+import { placeOf, type Settings } from '../policy/routes.ts';
 import { coveringEntry } from '../policy/scope.ts';
 import { quote, suggest } from '../policy/shapes.ts';
 import { readTarget } from '../policy/target.ts';
@@ -51,7 +51,7 @@ function routeSteps({ file }: Compiled, { rules, sources }: Resolution, place: P
       return {
         setting,
         value,
-        ...place(['routes', match.route.index, key, ...below]),
+        ...place([...placeOf(match.route, key), ...below]),
         ...(!match.sure && { respelled: true }),
       };
     return { setting, value, ...((key === 'mode' || key === 'idempotency') && file[key] && place([key])) };

@@ -5,10 +5,10 @@ import { isMapping } from './document.ts';
 import { LEVELS } from './limits.ts';
 import type { Policy, Rules } from './model.ts';
 import { specificity } from './route-table.ts';
-import { keySettings, type Route, type Settings, speaksOfKeys } from './routes.ts';
+import { keySettings, placeOf, type Route, type Settings, speaksOfKeys } from './routes.ts';
 import type { PolicyFile } from './schema.ts';
 import { patternOf } from './scope.ts';
-import { quote, type Report, suggest } from './shapes.ts';
+import { nameSchema, quote, type Report, suggest } from './shapes.ts';
 import { RouteTrie, segmentsOf } from './trie.ts';
 
 /** Reads the names as typed, so that an issuer with a mistake in it does not also count as missing. */
@@ -26,7 +26,7 @@ export function checkIssuerNames(raw: unknown, file: PolicyFile, routes: readonl
         `is also the name of the issuer on line ${report.lineOf(['issuers', first])}`,
       );
   }
-  const known = [...names.keys()].slice(0, 100);
+  const known = [...names.keys()].slice(0, 100).filter((name) => nameSchema.safeParse(name).success);
   const check = (path: PropertyKey[], name: unknown): void => {
     if (typeof name !== 'string' || names.has(name.trim())) return;
     report.error(path, `no issuer is named ${quote(name)}; ${suggest(name, known)}`);
@@ -37,8 +37,7 @@ export function checkIssuerNames(raw: unknown, file: PolicyFile, routes: readonl
       check(['offers', name, 'issuers', index], issuer);
   }
   check(['idempotency', 'caller', 'issuer'], member(file.idempotency?.caller, 'issuer'));
-  for (const { index, settings } of routes)
-    check(['routes', index, 'caller', 'issuer'], member(settings.caller, 'issuer'));
+  for (const route of routes) check([...placeOf(route, 'caller'), 'issuer'], member(route.settings.caller, 'issuer'));
 }
 
 export function checkHosts(file: PolicyFile, routes: readonly Route[], report: Report): void {
@@ -51,6 +50,21 @@ export function checkHosts(file: PolicyFile, routes: readonly Route[], report: R
   for (const [name, { scope }] of Object.entries(file.offers)) {
     for (const [index, { host }] of scope.entries()) check(['offers', name, 'scope', index], host);
   }
+}
+
+const MAX_ROUTES_PER_PATH = 32;
+
+/** Leaves out the routes past the limit, which would each slow every request to their path. */
+export function withoutCrowds(routes: readonly Route[], report: Report): Route[] {
+  const counts = new Map<string, number>();
+  return routes.filter(({ index, match }) => {
+    const place = JSON.stringify([match.host, segmentsOf(match)]);
+    const count = (counts.get(place) ?? 0) + 1;
+    counts.set(place, count);
+    if (count === MAX_ROUTES_PER_PATH + 1)
+      report.error(['routes', index], `more than ${MAX_ROUTES_PER_PATH} routes have this path`);
+    return count <= MAX_ROUTES_PER_PATH;
+  });
 }
 
 /** The order of routes means nothing, so two that are as specific as each other must agree. */
@@ -68,10 +82,7 @@ export function checkTies(routes: readonly Route[], report: Report): void {
         .find((first) => !isDeepStrictEqual(first.settings[key], route.settings[key]));
       if (!rival) continue;
       const line = report.lineOf(['routes', rival.index]);
-      report.error(
-        ['routes', route.index, key],
-        `differs from the route on line ${line}, which matches the same requests`,
-      );
+      report.error(placeOf(route, key), `differs from the route on line ${line}, which matches the same requests`);
     }
   }
 }

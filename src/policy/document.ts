@@ -24,12 +24,28 @@ export interface Document {
 const MAX_VALUES = 500_000;
 const MAX_DEPTH = 32;
 
+const SLASH_COMMENT = 'a comment starts with #, not with a slash';
 const HINTS: Partial<Record<YAMLError['code'], string>> = {
   TAB_AS_INDENT: 'indent with spaces, not tabs',
   MULTIPLE_DOCS: 'a policy is one YAML document: remove the second ---',
   BLOCK_AS_IMPLICIT_KEY: 'check the indentation, and quote a value that holds ": "',
   RESOURCE_EXHAUSTION: 'the file is nested too deeply',
 };
+
+function describeSyntax({ code, message, pos }: YAMLError, source: string): string {
+  const line = source.slice(source.lastIndexOf('\n', pos[0]) + 1).trimStart();
+  if (line.startsWith('```')) return 'remove the Markdown fence around the policy';
+  if (/^\/[/*]/.test(line)) return SLASH_COMMENT;
+  return HINTS[code] ?? `not valid YAML: ${quote(message, 200).slice(1, -1)}`;
+}
+
+/** Text that YAML takes without complaint, and that cannot be what the author meant. */
+const SLIPS = [
+  [/\uFFFD/, 'is not valid UTF-8: save the file as UTF-8'],
+  [/^[“”‘’„].*[“”‘’]$/, 'has curly quotes: use straight ones'],
+  [/\$\{\w+[:}]/, 'names a variable, and admitd expands none: fill it in first'],
+  [/^\/\/ /, SLASH_COMMENT],
+] as const;
 
 export function formatKey(path: KeyPath): string {
   const step = (key: PropertyKey): string =>
@@ -40,24 +56,30 @@ export function formatKey(path: KeyPath): string {
 export const isMapping = (value: unknown): value is Record<string, unknown> =>
   typeof value === 'object' && value !== null && !Array.isArray(value);
 
+/** Text that is copied from a web page has no-break spaces, which YAML takes for letters. */
+const withPlainSpaces = (text: string): string =>
+  text
+    .replace(/^\uFEFF+/, '')
+    .replace(/\r\n?/g, '\n')
+    .replaceAll('\u00A0', ' ');
+
 export function readDocument(text: string): Document {
+  const source = withPlainSpaces(text);
   const lineCounter = new LineCounter();
   const finding = (offset: number, path: KeyPath, message: string): Finding => {
     const { line, col } = lineCounter.linePos(offset);
     return { line: Math.max(line, 1), column: col, key: formatKey(path), message };
   };
   // The library's own check for repeated keys, and its look-up of anchors, take time that grows with the square.
-  const parsed = parseDocument(text.replace(/^\uFEFF+/, '').replace(/\r\n?/g, '\n'), {
+  const parsed = parseDocument(source, {
     schema: 'failsafe',
     customTags: ['null'],
     uniqueKeys: false,
     prettyErrors: false,
     lineCounter,
   });
-  // What follows a syntax error is mostly its echo, so each line reports once.
-  const errors = parsed.errors
-    .map(({ pos, code, message }) => finding(pos[0], [], HINTS[code] ?? `not valid YAML: ${quote(message, 200)}`))
-    .filter(({ line }, index, all) => line !== all[index - 1]?.line);
+  // What follows the first syntax error is mostly its echo.
+  const errors = parsed.errors.slice(0, 1).map((error) => finding(error.pos[0], [], describeSyntax(error, source)));
 
   const offsets = new WeakMap<object, Map<PropertyKey, number>>();
   const anchors = new Map<string, { value: unknown; weight: number }>();
@@ -82,10 +104,8 @@ export function readDocument(text: string): Document {
     if (node.tag?.startsWith('!'))
       return fail(`tags such as ${quote(node.tag)} are not read; quote a value that starts with !`);
     const value = isScalar(node) ? node.value : collect(node, path);
-    if (typeof value === 'string' && value.includes('\uFFFD'))
-      return fail('is not valid UTF-8: save the file as UTF-8');
-    if (typeof value === 'string' && /^[“”‘’„].*[“”‘’]$/.test(value))
-      return fail('has curly quotes: use straight ones');
+    const slip = typeof value === 'string' && SLIPS.find(([pattern]) => pattern.test(value));
+    if (slip) fail(slip[1]);
     if (node.anchor) anchors.set(node.anchor, { value, weight: values - before });
     return value;
   }

@@ -5,7 +5,7 @@ import { KEY_SETTINGS, type Route } from './routes.ts';
 
 const WRITES = ['POST', 'PATCH', 'PUT', 'DELETE'];
 const BEARS_ON_KEYS = ['idempotency', 'access', 'mcp', ...KEY_SETTINGS] as const;
-const WHOLE_SITE: Route = { index: -1, match: { prefix: '/' }, settings: {} };
+const WHOLE_SITE: Route = { index: -1, match: { prefix: '/' }, settings: {}, nested: [] };
 
 /** Flattens what routes inherit from each other, so that a client need only find the first entry that matches. */
 export function keyRoutesOf(routes: readonly Route[], table: RouteTable): KeyRoute[] {

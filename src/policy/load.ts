@@ -2,8 +2,16 @@
 import { closeSync, openSync, readSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import type { Wiring } from '../protocol/request.ts';
-import { checkAuthzWiring, checkBypass, checkHosts, checkIssuerNames, checkTies, checkTools } from './conflicts.ts';
-import { type Finding, readDocument } from './document.ts';
+import {
+  checkAuthzWiring,
+  checkBypass,
+  checkHosts,
+  checkIssuerNames,
+  checkTies,
+  checkTools,
+  withoutCrowds,
+} from './conflicts.ts';
+import { type Finding, formatKey, readDocument } from './document.ts';
 import { buildIssuer } from './issuers.ts';
 import { keyRoutesOf } from './key-routes.ts';
 import { buildLimits } from './limits.ts';
@@ -62,7 +70,8 @@ function build(
 ): Pick<Compiled, 'policy' | 'routes' | 'table'> {
   const issuers = file.issuers.flatMap((entry, index) => (entry ? [buildIssuer(entry, index, folder, report)] : []));
   const offers = Object.entries(file.offers).map(([name, entry]) => buildOffer(name, entry, wiring, report));
-  const routes = file.routes.flatMap((entry, index) => (entry ? [buildRoute(entry, index, report)] : []));
+  const listed = file.routes.flatMap((entry, index) => (entry ? [buildRoute(entry, index, report)] : []));
+  const routes = withoutCrowds(listed, report);
   const site: Settings = { mode: file.mode, ...keySettings(wiring === 'authz' ? { mode: 'off' } : file.idempotency) };
   const table = new RouteTable(routes, site, file.hosts);
   const policy: Policy = {
@@ -91,8 +100,10 @@ export function compilePolicy(text: string, name: string, { wiring = 'both' }: L
   if (value === null) throw ofWholeFile(name, 'the policy is empty: it needs at least `site`');
 
   const warnings: Finding[] = [];
+  // A value that could not be read has had its error.
+  const unread = new Set(errors.map(({ key }) => key));
   const report: Report = {
-    error: (path, message) => errors.push(at(path, message)),
+    error: (path, message) => unread.has(formatKey(path)) || errors.push(at(path, message)),
     warn: (path, message) => warnings.push(at(path, message)),
     lineOf: (path) => at(path, '').line,
   };

@@ -1,9 +1,9 @@
 // The `offers` section.
-import type { z } from 'zod';
+import { z } from 'zod';
 import type { Wiring } from '../protocol/request.ts';
 import { claimAt, claimPath, claimSchema } from './issuers.ts';
 import type { Offer } from './model.ts';
-import { keyed, list, mapping, matching, nameSchema, oneOf, type Report, section, text } from './shapes.ts';
+import { expecting, keyed, list, mapping, matching, nameSchema, oneOf, type Report, section, text } from './shapes.ts';
 import { budgetSchema, defined, scopeSchema } from './terms.ts';
 import { countBetween, DAY_MS, formatDuration, lifetime } from './units.ts';
 
@@ -11,7 +11,8 @@ const HOUR_MS = 3_600_000;
 const DEFAULT_IN_FLIGHT = 8;
 const DEFAULT_REQUESTS = 10_000;
 
-const globs = list(text('a value, in which * is any text', 1024), 1000);
+const GLOB = 'a value, in which * is any text';
+const globs = list(z.union([text(GLOB, 1024), z.boolean().transform(String)], { error: expecting(GLOB) }), 1000);
 
 export const offerSchema = mapping({
   purpose: matching('one line of text', /^\P{Cc}+$/u, 200)

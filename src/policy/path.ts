@@ -82,11 +82,15 @@ export function readPattern(typed: string, below: boolean): string | Mistake {
   if (!typed.startsWith('/')) return new Mistake('must start with a slash');
   if (/[?#;]/.test(typed)) return new Mistake('has a query, fragment or ;parameter, and only the path is matched');
   if (/\/:|[{}<>]/.test(typed)) return new Mistake('names a parameter: write * for any one segment');
+  if (/[,\s]\//.test(typed)) return new Mistake('is several paths: give each an entry of its own');
+  if (/[[|^]|\$$/.test(typed))
+    return new Mistake('looks like a regular expression: the one wildcard is * for a segment');
+  if (/\p{Cf}|[^\S ]/u.test(typed)) return new Mistake('has an invisible character: remove it, or percent-encode it');
   if (/[^/]\*|\*[^/]/.test(typed)) {
     return new Mistake('has a * that is not a whole segment: use `prefix` for everything under a path');
   }
   if (typed.split('*').length - 1 > MAX_WILDCARDS) return new Mistake(`has more than ${MAX_WILDCARDS} wildcards`);
-  const path = readPath(typed.replace(/[ "`]/g, encodeURIComponent));
+  const path = readPath(typed.normalize().replace(/[ "`]/g, encodeURIComponent));
   if (path instanceof Mistake) return path;
   const pattern = path.replace(
     /%[2-7][0-9A-F]/g,

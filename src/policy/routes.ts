@@ -91,6 +91,8 @@ export interface Route {
   /** With HEAD wherever GET is, since origins answer both with one handler. */
   readonly methods?: readonly string[];
   readonly settings: Settings;
+  /** The settings that were written under `idempotency`, not beside it. */
+  readonly nested: readonly string[];
 }
 
 export function keySettings({ mode, ...rest }: KeyEntry = {}): Settings {
@@ -113,7 +115,13 @@ export function buildRoute(entry: RouteEntry, index: number, report: Report): Ro
     match: defined({ methods, host, prefix, path }),
     methods: methods?.includes('GET') ? [...new Set([...methods, 'HEAD'])] : methods,
     settings,
+    nested: KEY_SETTINGS.filter((key) => idempotency?.[key] !== undefined),
   };
+}
+
+/** Where in the file one of a route's settings stands. */
+export function placeOf({ index, nested }: Route, key: string): PropertyKey[] {
+  return nested.includes(key) ? ['routes', index, 'idempotency', key] : ['routes', index, key];
 }
 
 /** Whether the settings turn keys on, by name or by saying how they work. */

@@ -2,6 +2,7 @@
 import { z } from 'zod';
 import { anonymousSchema } from './anonymous.ts';
 import { isMapping } from './document.ts';
+import { readHost } from './host.ts';
 import { issuerSchema } from './issuers.ts';
 import { limitsSchema } from './limits.ts';
 import { offerSchema } from './offers.ts';
@@ -15,7 +16,7 @@ const MAX_OFFERS = 1000;
 
 function readOrigin(typed: string): string | Mistake {
   const url = /^https?:\/\/[^*\s]+$/i.test(typed) ? URL.parse(typed) : null;
-  if (!url) return new Mistake('is not an origin such as https://api.example.com');
+  if (!url || readHost(url.host) === undefined) return new Mistake('is not an origin such as https://api.example.com');
   return url.href === `${url.origin}/` ? url.origin : new Mistake(`must be an origin alone: write ${url.origin}`);
 }
 

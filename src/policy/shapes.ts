@@ -24,7 +24,7 @@ export function suggest(word: string, known: readonly string[]): string {
       ? Math.min(2, distance(typed, bare(choice)))
       : distance(typed, bare(choice));
   const nearest = known.reduce((best, choice) => (gap(choice) < gap(best) ? choice : best), known[0] ?? '');
-  if (nearest !== '' && gap(nearest) <= Math.min(2, typed.length - 1)) return `did you mean "${nearest}"?`;
+  if (nearest !== '' && gap(nearest) <= Math.min(2, typed.length - 1)) return `did you mean ${quote(nearest)}?`;
   return known.length === 0 ? 'there are none' : `choose from ${known.slice(0, 20).join(', ')}`;
 }
 
@@ -32,7 +32,9 @@ export function suggest(word: string, known: readonly string[]): string {
 export const expecting =
   (what: string) =>
   ({ input }: { input?: unknown }): string =>
-    input === undefined || input === null ? `is required: give ${what}` : `expected ${what}, not ${quote(input)}`;
+    input === undefined || input === null
+      ? `${input === null ? 'has no value' : 'is required'}: give ${what}`
+      : `expected ${what}, not ${quote(input)}`;
 
 function unknownKey(key: string, known: readonly string[]): string {
   if (/^\d{3}\b/.test(key)) return `a comma inside { } ends the number before ${quote(key)}; write 10_000, not 10,000`;

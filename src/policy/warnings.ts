@@ -6,7 +6,7 @@ import { LEVELS, within } from './limits.ts';
 import { type Compiled, inFileOrder } from './load.ts';
 import type { Offer, Rate } from './model.ts';
 import { kindOf } from './resolve.ts';
-import { speaksOfKeys } from './routes.ts';
+import { placeOf, speaksOfKeys } from './routes.ts';
 import { patternOf } from './scope.ts';
 import { formatDuration, formatRate } from './units.ts';
 
@@ -47,8 +47,9 @@ function warnOfIssuers({ policy, file, routes, report }: Compiled): void {
 }
 
 function warnOfRoutes({ policy, routes, report }: Compiled): void {
-  for (const { index, settings, methods } of routes) {
-    const warn = (key: string, message: string): void => report.warn(['routes', index, key], message);
+  for (const route of routes) {
+    const { index, settings, methods } = route;
+    const warn = (key: string, message: string): void => report.warn(placeOf(route, key), message);
     const access = policy.routes[index]?.rules.access;
     const idle = Object.keys(settings).find((key) => key !== 'access');
     if (Object.keys(settings).length === 0) report.warn(['routes', index], 'sets nothing');

@@ -1,0 +1,8 @@
+# line 8: offers.docs.subjects: has no value
+site: https://api.example.com
+issuers: [{ name: acme, issuer: https://id.acme.example }]
+offers:
+  docs:
+    issuers: acme
+    scope: { prefix: /docs }
+    subjects:

@@ -1,0 +1,2 @@
+# line 2: site: is required
+mode: enforce

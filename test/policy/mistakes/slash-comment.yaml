@@ -1,0 +1,4 @@
+# line 3: a comment starts with #
+site: https://api.example.com
+// the routes
+routes: []
