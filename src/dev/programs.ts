@@ -47,6 +47,13 @@ const PROGRAMS = {
     advice: 'Put Redis 7 or later on PATH (apt install redis-server, brew install redis), or install micromamba.',
   },
   // The rest are for tests only.
+  valkey: {
+    commands: ['valkey-server'],
+    package: 'valkey-server',
+    version: '9.1.0',
+    file: 'bin/valkey-server',
+    advice: 'Put valkey-server on PATH (brew install valkey), or install micromamba.',
+  },
   'kube-apiserver': {
     commands: ['kube-apiserver'],
     minimum: '1.30.0',

@@ -14,6 +14,8 @@ const tagged =
   (tag: string): string =>
     `${FORMAT}:{${tag}}:${name}`;
 
+const beside = (key: string, name: string): string => `${key.slice(0, key.indexOf('}') + 1)}:${name}`;
+
 export const keys = {
   /** Sorted set: the tag of each tenant that has anything stored, by when it was last written to. */
   tenants: `${FORMAT}:tenants`,
@@ -48,7 +50,9 @@ export const keys = {
   /** String: marks a DPoP proof as used. It is touched alone, so it needs no tag. */
   proof: (id: string): string => `${FORMAT}:proof:${id}`,
   /** String: the result of a script that must not run twice. It takes its tag from the script's first key. */
-  receipt: (firstKey: string, id: string): string => `${firstKey.slice(0, firstKey.indexOf('}') + 1)}:receipt:${id}`,
+  receipt: (firstKey: string, id: string): string => beside(firstKey, `receipt:${id}`),
+  /** Never written. See script.ts. */
+  absent: (firstKey: string): string => beside(firstKey, 'absent'),
 } as const;
 
 export const channels = {

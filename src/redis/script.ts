@@ -18,6 +18,13 @@ export interface Script {
 const CLOCK = `local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)`;
 
+// While a cluster moves a slot, it lets a script start if all its keys exist, and then stops it half way at the first key
+// that it has emptied. Naming a key that does not exist, as a receipt also does, makes the script wait for the move.
+const REPEATABLE = `if #KEYS > 1 and string.sub(KEYS[#KEYS], -8) == '}:absent' then
+  table.remove(KEYS)
+end
+return { now, main() or '' }`;
+
 const ONCE = readFileSync(new URL('./once.lua', import.meta.url), 'utf8');
 
 function gather(file: URL, included: Map<string, string>): string {
@@ -38,7 +45,7 @@ export function loadScript(path: string, base: string): Script {
     CLOCK,
     ...included.values(),
     `local function main()\n${body}\nend`,
-    once ? ONCE : "return { now, main() or '' }",
+    once ? ONCE : REPEATABLE,
   ].join('\n');
   return { name: basename(path, '.lua'), lua, once };
 }

@@ -1,39 +1,62 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
-import { Histogram, type Registry } from 'prom-client';
-import { type Client, COMMAND_TIMEOUT_MS, connect } from './connection.ts';
+import { Counter, Gauge, Histogram, type Registry } from 'prom-client';
+import { readAddress } from './address.ts';
+import { ClusterTopology } from './cluster.ts';
+import { type Client, COMMAND_TIMEOUT_MS, Dialer, type RedisSettings } from './connection.ts';
 import { uniqueId } from './ids.ts';
 import { keys as names } from './keys.ts';
+import type { Argument, Call } from './link.ts';
+import { NotReplicatedError } from './replication.ts';
 import type { Script } from './script.ts';
+import { type Listener, Subscriptions } from './subscriptions.ts';
+import { singleTopology, type Topology } from './topology.ts';
 
-export type Argument = string | number | Buffer;
+export type { Argument };
 
 export interface RunOptions {
-  /** The write must survive the loss of the primary before it counts. */
-  readonly durable?: boolean;
+  /**
+   * The write must survive the loss of the primary before it counts, or the call rejects with a NotReplicatedError.
+   * A function picks the results of which that is so.
+   */
+  readonly durable?: boolean | ((result: Buffer) => boolean);
 }
 
-type Reply = [now: number, result?: Buffer];
-type Defined = Record<string, ((keyCount: number, ...args: Argument[]) => Promise<Reply>) | undefined>;
+const always = (): boolean => true;
 
 /** admitd's way to Redis. A call that Redis does not answer in time rejects: callers turn that into a refusal. */
 export class Store {
   /** For plain commands. Anything that must be atomic is a script. */
   readonly client: Client;
-  readonly #subscriber: Client;
-  readonly #listeners = new Map<string, Set<(message: string) => void>>();
+  readonly #topology: Topology;
+  readonly #subscriptions: Subscriptions;
   readonly #latency: Histogram<'script'>;
-  #clockOffsetMs = Date.now() - performance.now();
+  readonly #unreplicated: Counter;
 
-  /** Resolves after the first attempt to connect, whether or not it worked: public routes do not need Redis. */
-  static async open(url: string, log: Logger, registry: Registry): Promise<Store> {
-    const store = new Store(url, log, registry);
-    await Promise.allSettled([store.client.connect(), store.#subscriber.connect()]);
-    return store;
+  /**
+   * Resolves after the first attempt to connect, even if Redis is down: public routes do not need it. Rejects if Redis
+   * is there but will not do.
+   */
+  static async open(url: string, log: Logger, registry: Registry, settings: RedisSettings = {}): Promise<Store> {
+    const address = readAddress(url);
+    const dialer = new Dialer(address, settings);
+    const replicas = settings.replicas ?? (address.topology === 'standalone' ? 0 : 1);
+    const topology =
+      address.topology === 'cluster'
+        ? new ClusterTopology(dialer, replicas, log)
+        : singleTopology(dialer, replicas, log);
+    await topology.opened();
+    const faults = [topology.fault, ...topology.primaries().map(({ link }) => link.fault)];
+    const unfit = faults.find((fault) => fault?.kind === 'unfit');
+    if (!unfit) return new Store(topology, registry);
+    topology.close();
+    throw new Error(unfit.message);
   }
 
-  private constructor(url: string, log: Logger, registry: Registry) {
-    this.client = connect(url);
-    this.#subscriber = connect(url);
+  private constructor(topology: Topology, registry: Registry) {
+    this.client = topology.client;
+    this.#topology = topology;
+    this.#subscriptions = new Subscriptions(topology.subscriber);
     this.#latency = new Histogram({
       name: 'admitd_redis_duration_seconds',
       help: 'Time from sending a script to its reply',
@@ -41,29 +64,33 @@ export class Store {
       buckets: [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5],
       registers: [registry],
     });
-    let lastFault: string | undefined;
-    this.client.on('error', ({ message }: Error) => {
-      if (message !== lastFault) log.error({ cause: message }, 'Redis is unreachable');
-      lastFault = message;
+    this.#unreplicated = new Counter({
+      name: 'admitd_redis_unreplicated_total',
+      help: 'Durable writes that too few Redis replicas confirmed',
+      registers: [registry],
     });
-    this.client.on('ready', () => {
-      lastFault = undefined;
-      log.info('Redis is connected');
-    });
-    this.#subscriber.on('error', () => {});
-    this.#subscriber.on('ready', () => this.#listen(...this.#listeners.keys()));
-    this.#subscriber.on('message', (channel: string, message: string) => {
-      for (const listener of this.#listeners.get(channel) ?? []) listener(message);
+    const unusable: Gauge = new Gauge({
+      name: 'admitd_redis_unusable_primaries',
+      help: 'Redis primaries that this replica cannot use; 1 if it knows of none',
+      registers: [registry],
+      collect: () => {
+        const primaries = topology.primaries();
+        unusable.set(primaries.length === 0 ? 1 : primaries.filter(({ link }) => link.fault).length);
+      },
     });
   }
 
+  /** Whether any primary can be used. */
   get connected(): boolean {
-    return this.client.status === 'ready';
+    return this.#topology.primaries().some(({ link }) => !link.fault);
   }
 
-  /** Redis's clock, as of its last reply. It errs early, by that reply's time in transit. */
-  now(): number {
-    return performance.now() + this.#clockOffsetMs;
+  /**
+   * Redis's clock, as of its last reply. It errs early, by that reply's time in transit. Each shard of a cluster has a
+   * clock of its own, so pass the tenant's tag to compare with a time that a script gave.
+   */
+  now(tag = ''): number {
+    return this.#topology.primaryOf(tag)?.link.now() ?? Date.now();
   }
 
   /** Tenants in the same group can share one script call. */
@@ -71,18 +98,38 @@ export class Store {
     return this.client.isCluster ? tag : '';
   }
 
-  async run(script: Script, keys: string[], args: Argument[], _options: RunOptions = {}): Promise<Buffer> {
+  /** A script is sent again when its reply is lost, so it is either harmless to repeat or marked `@once`. */
+  async run(script: Script, keys: string[], args: Argument[], { durable }: RunOptions = {}): Promise<Buffer> {
     const startedAt = performance.now();
-    const allKeys = script.once ? [...keys, names.receipt(keys[0] ?? '', uniqueId())] : keys;
-    // A script comes back unrun if our idea of Redis's clock was behind. Its reply corrects that.
-    while (performance.now() - startedAt < COMMAND_TIMEOUT_MS) {
-      const deadline = Math.floor(startedAt + this.#clockOffsetMs + COMMAND_TIMEOUT_MS);
-      const [now, result] = await this.#send(script, allKeys, script.once ? [...args, deadline] : args);
-      const endedAt = performance.now();
-      this.#clockOffsetMs = now - endedAt;
-      this.#latency.observe({ script: script.name }, (endedAt - startedAt) / 1000);
-      if (result) return result;
-    }
+    const [firstKey = ''] = keys;
+    const allKeys = script.once ? [...keys, names.receipt(firstKey, uniqueId())] : keys;
+    const call: Call = { script, keys: allKeys, args, giveUpAt: startedAt + COMMAND_TIMEOUT_MS };
+
+    do {
+      const primary = this.#topology.primaryOf(firstKey);
+      if (!primary) throw new Error(`${script.name}: ${this.#topology.fault?.message ?? 'no Redis node has the key'}`);
+      const replicator = durable ? primary.replicator : undefined;
+      const { link } = replicator ?? primary;
+      try {
+        const result = await (replicator?.send(call, typeof durable === 'function' ? durable : always) ??
+          link.send(call));
+        this.#latency.observe({ script: script.name }, (performance.now() - startedAt) / 1000);
+        // A script comes back unrun if our idea of Redis's clock was behind. Its reply has corrected that.
+        if (result) return result;
+      } catch (error) {
+        if (error instanceof NotReplicatedError) {
+          this.#unreplicated.inc();
+          throw error;
+        }
+        const pauseMs = this.#topology.follow?.(error as Error);
+        if (pauseMs !== undefined) await sleep(pauseMs);
+        else if (link.isBrokenBy(error as Error)) await link.recovery;
+        // ioredis attaches the arguments, which may hold a stored response, to its errors.
+        else if (this.#topology.primaryOf(firstKey) === primary) {
+          throw new Error(`${script.name}: ${(link.fault ?? (error as Error)).message}`);
+        }
+      }
+    } while (performance.now() < call.giveUpAt);
     throw new Error(`${script.name}: Redis did not answer in time`);
   }
 
@@ -92,36 +139,12 @@ export class Store {
   }
 
   /** Messages sent while the connection is down are lost: they can make things faster, never certain. */
-  subscribe(channel: string, listener: (message: string) => void): () => void {
-    const listeners = this.#listeners.get(channel) ?? new Set();
-    if (listeners.size === 0) this.#listen(channel);
-    this.#listeners.set(channel, listeners.add(listener));
-    return () => {
-      if (!listeners.delete(listener) || listeners.size > 0) return;
-      this.#listeners.delete(channel);
-      this.#subscriber.unsubscribe(channel).catch(() => {});
-    };
+  subscribe(channel: string, listener: Listener): () => void {
+    return this.#subscriptions.add(channel, listener);
   }
 
   close(): void {
-    this.client.disconnect();
-    this.#subscriber.disconnect();
-  }
-
-  #listen(...channels: string[]): void {
-    // If this fails the connection is down, and its next `ready` subscribes again.
-    if (channels.length > 0) this.#subscriber.subscribe(...channels).catch(() => {});
-  }
-
-  async #send(script: Script, keys: string[], args: Argument[]): Promise<Reply> {
-    const commands = this.client as unknown as Defined;
-    const name = `admitd:${script.name}`;
-    if (!commands[name]) this.client.defineCommand(name, { lua: script.lua });
-    try {
-      return await (commands[`${name}Buffer`] as NonNullable<Defined[string]>)(keys.length, ...keys, ...args);
-    } catch (error) {
-      // ioredis attaches the arguments, which may hold a stored response, to its errors.
-      throw new Error(`${script.name}: ${(error as Error).message}`);
-    }
+    this.#subscriptions.close();
+    this.#topology.close();
   }
 }

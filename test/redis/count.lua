@@ -1,0 +1,2 @@
+-- @once
+return tostring(redis.call('HINCRBY', KEYS[1], 'runs', 1))
