@@ -1,4 +1,5 @@
 // What `policy explain` works out: the steps of the decision that need no Redis, each with the line that settles it.
+import { checkClass, checkScope, classOf, isMcpMessage, type Permission, permit } from '../admission/permit.ts';
 import { parseKey } from '../idempotency/key.ts';
 import { formatKey } from '../policy/document.ts';
 import type { Compiled } from '../policy/load.ts';
@@ -10,6 +11,7 @@ import { quote, suggest } from '../policy/shapes.ts';
 import { readTarget } from '../policy/target.ts';
 import { priceOfTool } from '../policy/tools.ts';
 import { formatDuration, formatRate } from '../policy/units.ts';
+import { CLASSES } from '../protocol/contract.ts';
 import { HEADERS } from '../protocol/names.ts';
 import { isRefusal, REASONS, type Reason, type Refusal, refuse } from '../protocol/reasons.ts';
 import type { EdgeRequest } from '../protocol/request.ts';
@@ -44,7 +46,13 @@ export interface Question {
 
 type Place = (path: PropertyKey[]) => Pick<Step, 'line' | 'key'>;
 
-function routeSteps({ file }: Compiled, { rules, sources }: Resolution, place: Place, tool?: string): Step[] {
+function routeSteps(
+  { file }: Compiled,
+  { rules, sources }: Resolution,
+  target: Target,
+  place: Place,
+  tool?: string,
+): Step[] {
   const step = (setting: string, value: Step['value'], key = setting as keyof Settings, ...below: string[]): Step => {
     const match = sources[key];
     if (match)
@@ -65,7 +73,11 @@ function routeSteps({ file }: Compiled, { rules, sources }: Resolution, place: P
       : step('cost', price.cost);
     return [...steps, step('class', price.class, 'mcp', 'read_tools'), cost];
   }
-  steps.push(mcp ? step('class', 'by the message: give --tool for a call', 'mcp') : step('class', rules.class));
+  steps.push(
+    isMcpMessage(rules, target)
+      ? step('class', 'by the message: give --tool for a call', 'mcp')
+      : step('class', classOf(rules, target)),
+  );
   steps.push(step('cost', rules.cost), step('idempotency', keys ? (keys.required ? 'required' : 'optional') : 'off'));
   if (keys && sources.retention) steps.push(step('retention', formatDuration(keys.retentionMs)));
   if (keys?.caller) steps.push(step('caller', Object.entries(keys.caller).flat().join(' ')));
@@ -96,7 +108,7 @@ function judgeKey({ idempotency: keys }: Rules, request: EdgeRequest, hasContrac
   return isRefusal(key) ? key : undefined;
 }
 
-/** A refusal, or how the request passes. The contract is a new one with all of the offer, and its token has both classes. */
+/** A refusal, or how the request passes. The contract is a new one with all of the offer, and its token has every class that it can use. */
 function judge(
   compiled: Compiled,
   { request, tool }: Question,
@@ -109,21 +121,18 @@ function judge(
   if (!offer) {
     if (rules.access === 'contract') return refuse('token_missing', 'Give --offer to see what a contract would get.');
     const rate = formatRate(compiled.policy.anonymous.perAddress);
-    return (
-      rules.refusal ??
-      judgeKey(rules, request, false) ??
-      `It passes within the anonymous allowance, ${rate} for each address.`
-    );
+    return judgeKey(rules, request, false) ?? `It passes within the anonymous allowance, ${rate} for each address.`;
   }
-  if (rules.refusal) return rules.refusal;
-  if (coveringEntry(offer.scope, target, tool) < 0)
-    return refuse('out_of_scope', `No entry in the scope of ${offer.name} covers it.`);
-  const price =
-    tool === undefined ? { class: rules.mcp ? 'read' : rules.class, cost: rules.cost } : priceOfTool(rules, tool);
+  const permission: Permission = { scope: offer.scope, classes: offer.budget.mutations > 0 ? CLASSES : ['read'] };
+  // Of MCP messages, only a call can be a mutation.
+  const operation = isMcpMessage(rules, target) ? 'read' : classOf(rules, target);
+  const price = tool === undefined ? { class: operation, cost: rules.cost } : priceOfTool(rules, tool);
+  const barred =
+    permit(offer, permission, target, rules) ??
+    checkScope(offer, permission, target, tool) ??
+    checkClass(permission, price.class);
+  if (barred) return barred;
   const isMutation = price.class === 'mutate';
-  if (isMutation && offer.budget.mutations === 0) {
-    return refuse('class_not_granted', `It is a mutation, and ${offer.name} grants none.`);
-  }
   if (price.cost > offer.budget.requests) return refuse('requests_exhausted', 'It costs more than the whole budget.');
   const spends = `It spends ${price.cost} of ${offer.budget.requests} requests`;
   const mutation = ` and 1 of ${offer.budget.mutations} mutations, and needs a token with the scope "mutate"`;
@@ -149,11 +158,11 @@ export function explain(compiled: Compiled, question: Question): Explanation {
 
   const resolution = table.trace(target);
   const { rules } = resolution;
-  const tool = rules.mcp && question.tool;
-  if (question.tool !== undefined && !rules.mcp)
-    throw new Error(`--tool has no use here: ${target.path} is not an MCP route`);
+  const { tool } = question;
+  if (question.tool !== undefined && !isMcpMessage(rules, target))
+    throw new Error(`--tool has no use here: ${target.method} ${target.path} is not a POST to an MCP route`);
   const place: Place = (path) => ({ line: report.lineOf(path), key: formatKey(path) });
-  const steps = routeSteps(compiled, resolution, place, tool);
+  const steps = routeSteps(compiled, resolution, target, place, tool);
   if (rules.refusal?.refused === 'out_of_scope')
     steps.unshift({ setting: 'host', value: 'not served', ...place(['hosts']) });
   if (offer && (rules.access === 'contract' || rules.access === 'shared')) {

@@ -63,11 +63,11 @@ export function watchPolicy(file: string, options: WatchOptions = {}): PolicySou
       const next = parsePolicy(text, file, options);
       checkSameBypass(file, current, next);
       [current, goodText] = [next, text];
+      for (const listener of listeners) listener(current);
     } catch (error) {
       options.onReload?.(error as Error);
       return;
     }
-    for (const listener of listeners) listener(current);
     options.onReload?.();
   }
 
