@@ -118,7 +118,7 @@ export class Ledger {
   /** Charges a request that was admitted with no charge. */
   async spend({ tag, name }: Chain, { cost, mutations }: Charge): Promise<Standing | Rejection> {
     const result = await this.#store.run(SPEND, [keys.accounts(tag)], [this.#ceilings, name, cost, mutations]);
-    return readRuling(result, 0, this.#store.now());
+    return readRuling(result, 0, this.#store.now(tag));
   }
 
   /** Gives the lease its full time again. Resolves to when the contract expires, or to why the request must end. */

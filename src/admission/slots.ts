@@ -61,7 +61,7 @@ export class Slots {
   }
 
   adopt({ tag, lease, heldAt, expiresAt }: Slot, holder: SlotHolder): Tenancy {
-    const offset = performance.now() - this.#store.now();
+    const offset = performance.now() - this.#store.now(tag);
     const tenancy = {
       tag,
       lease,
@@ -94,7 +94,7 @@ export class Slots {
     const result = await this.#ledger.extend(tenancy);
     tenancy.extendedAt = Math.max(tenancy.extendedAt, askedAt);
     if (typeof result === 'number') {
-      tenancy.expiresAt = result + performance.now() - this.#store.now();
+      tenancy.expiresAt = result + performance.now() - this.#store.now(tenancy.tag);
       return undefined;
     }
     tenancy.expiresAt = Number.POSITIVE_INFINITY;

@@ -16,9 +16,9 @@ import { loadSigningKeys } from '../identity/signing-keys.ts';
 import { Tokens } from '../identity/tokens.ts';
 import { McpStage } from '../mcp/stage.ts';
 import { watchPolicy } from '../policy/watch.ts';
-import { Store } from '../redis/store.ts';
 import { EventLog } from '../telemetry/event-log.ts';
 import { Recorder } from '../telemetry/recorder.ts';
+import { openStore } from './redis-options.ts';
 import type { ServeFlags } from './serve.ts';
 
 function openPolicy(
@@ -62,7 +62,7 @@ export async function openCore(flags: ServeFlags, log: Logger, registry: Registr
   const keys = await loadSigningKeys(flags.signingKeys, log);
   const issuers = new Issuers(policy, log);
   const [store, events] = await Promise.all([
-    Store.open(flags.redis, log, registry),
+    openStore(flags, log, registry),
     EventLog.open(flags.events, log, registry),
     issuers.ready(),
   ]);

@@ -1,8 +1,9 @@
 import { readFileSync } from 'node:fs';
-import { InvalidArgumentError, Option } from 'commander';
+import { InvalidArgumentError, type Option } from 'commander';
 import type { Logger } from 'pino';
 import type { Registry } from 'prom-client';
 import type { Store } from '../redis/store.ts';
+import { setting } from './flags.ts';
 
 export interface RedisFlags {
   readonly redis: string;
@@ -16,11 +17,6 @@ export interface RedisFlags {
   readonly redisReplicas?: number;
 }
 
-function flag(flags: string, description: string): Option {
-  const option = new Option(flags, description);
-  return option.env(`ADMITD_${option.name().replaceAll('-', '_').toUpperCase()}`);
-}
-
 function count(text: string): number {
   if (!/^\d{1,2}$/.test(text.trim())) throw new InvalidArgumentError('It must be a whole number, such as 0, 1 or 2.');
   return Number(text);
@@ -28,18 +24,18 @@ function count(text: string): number {
 
 // The URL has no parser here, because commander prints a value that one rejects, password and all.
 export const redisOptions: readonly Option[] = [
-  flag(
+  setting(
     '--redis <url>',
     'redis://HOST, redis+sentinel://HOST,HOST/NAME or redis+cluster://HOST,HOST; rediss for TLS',
   ).default('redis://127.0.0.1:6379'),
-  flag('--redis-password <password>', "in place of the URL's"),
-  flag('--redis-sentinel-user <name>', 'the ACL user at the sentinels'),
-  flag('--redis-sentinel-password <password>', 'the password at the sentinels'),
-  flag('--redis-ca <file>', "the authority that signed Redis's certificates (default: Node's own list)"),
-  flag('--redis-cert <file>', 'a client certificate for Redis'),
-  flag('--redis-key <file>', "that certificate's key"),
-  flag('--redis-server-name <name>', "the name in Redis's certificates (default: the host connected to)"),
-  flag(
+  setting('--redis-password <password>', "in place of the URL's"),
+  setting('--redis-sentinel-user <name>', 'the ACL user at the sentinels'),
+  setting('--redis-sentinel-password <password>', 'the password at the sentinels'),
+  setting('--redis-ca <file>', "the authority that signed Redis's certificates (default: Node's own list)"),
+  setting('--redis-cert <file>', 'a client certificate for Redis'),
+  setting('--redis-key <file>', "that certificate's key"),
+  setting('--redis-server-name <name>', "the name in Redis's certificates (default: the host connected to)"),
+  setting(
     '--redis-replicas <count>',
     "Redis replicas that must confirm a revocation or a key's claim (default: 1 under Sentinel and Cluster, else 0)",
   ).argParser(count),

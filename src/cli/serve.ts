@@ -2,10 +2,10 @@ import { Command } from 'commander';
 import { WIRINGS, type Wiring } from '../protocol/request.ts';
 import { type Address, listener, setting } from './flags.ts';
 import { type OperatorFlags, operatorOptions } from './operator-options.ts';
+import { type RedisFlags, redisOptions } from './redis-options.ts';
 
-export interface ServeFlags extends OperatorFlags {
+export interface ServeFlags extends OperatorFlags, RedisFlags {
   readonly policy: string;
-  readonly redis: string;
   readonly signingKeys?: string;
   readonly wiring: Wiring;
   readonly grpc: Address;
@@ -26,7 +26,6 @@ export interface ServeFlags extends OperatorFlags {
 
 const options = [
   setting('--policy <file>', 'the policy file, which is reloaded when it changes').makeOptionMandatory(),
-  setting('--redis <url>', 'where Redis is').default('redis://127.0.0.1:6379'),
   setting('--signing-keys <file>', 'the file from "admitd keys generate", the same on every replica'),
   setting('--wiring <wiring>', "which of Envoy's filters call admitd").choices(WIRINGS).default('both'),
   listener('grpc', 'ext_authz, ext_proc and gRPC health, for Envoy alone', 9001),
@@ -55,4 +54,4 @@ export const serveCommand = new Command('serve')
     const { runReplica } = await import('./replica.ts');
     await runReplica(flags);
   });
-for (const option of [...options, ...operatorOptions]) serveCommand.addOption(option);
+for (const option of [...options, ...redisOptions, ...operatorOptions]) serveCommand.addOption(option);

@@ -67,7 +67,7 @@ export class Link {
     connection.connect().catch(() => {});
   }
 
-  /** The server's clock, as of its last reply. It errs early, by that reply's time in transit. */
+  /** The server's clock, to within its quickest recent round trip. */
   now(): number {
     return performance.now() + this.#clockOffsetMs;
   }
@@ -81,8 +81,9 @@ export class Link {
     const allArgs = script.once ? [...args, Math.floor(giveUpAt + this.#clockOffsetMs)] : args;
     const allKeys = this.#inCluster && !script.once && keys.length > 1 ? [...keys, names.absent(keys[0] ?? '')] : keys;
     const run = commands[`${name}Buffer`] as NonNullable<Defined[string]>;
+    const sentAt = performance.now();
     const [now, result] = await run.call(this.connection, allKeys.length, ...allKeys, ...allArgs);
-    this.#clockOffsetMs = now - performance.now();
+    this.#readClock(now, sentAt);
     return result;
   }
 
@@ -111,6 +112,7 @@ export class Link {
   async #inspect(): Promise<void> {
     const { connection } = this;
     const { stream, options } = connection;
+    const sentAt = performance.now();
     this.#inspecting = true;
     // When its own SELECT is refused, ioredis carries on in database 0.
     const selected = this.fault && options.db ? connection.select(options.db) : Promise.resolve();
@@ -120,11 +122,18 @@ export class Link {
       // A connection that broke or fell silent reports that itself.
       if (answer.name === 'ReplyError') this.#settle(faultOf(answer));
     } else if (stream.writable) {
-      this.#clockOffsetMs = Number(field(answer, 'server_time_usec') ?? Date.now() * 1000) / 1000 - performance.now();
+      const nowUs = field(answer, 'server_time_usec');
+      if (nowUs) this.#readClock(Math.floor(Number(nowUs) / 1000), sentAt);
       const fault = faultIn(answer, this.#inCluster);
       if (fault === DEMOTED && !this.fault) this.#replace();
       else this.#settle(fault);
     }
+  }
+
+  /** The server read its clock at some time since `sentAt`. A slow reply says little, so it leaves a better guess alone. */
+  #readClock(now: number, sentAt: number): void {
+    const least = now - performance.now();
+    if (this.#clockOffsetMs < least || this.#clockOffsetMs > now + 1 - sentAt) this.#clockOffsetMs = least;
   }
 
   #replace(): void {

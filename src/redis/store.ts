@@ -86,8 +86,8 @@ export class Store {
   }
 
   /**
-   * Redis's clock, as of its last reply. It errs early, by that reply's time in transit. Each shard of a cluster has a
-   * clock of its own, so pass the tenant's tag to compare with a time that a script gave.
+   * Redis's clock, to within a round trip. Each shard of a cluster has a clock of its own, so pass the tenant's tag to
+   * compare with a time that a script gave.
    */
   now(tag = ''): number {
     return this.#topology.primaryOf(tag)?.link.now() ?? Date.now();
