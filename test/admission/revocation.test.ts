@@ -42,7 +42,8 @@ test("a revocation cuts a download, an event stream and a WebSocket, and nobody 
   await until(() => site.origin.open === 5);
 
   await site.revoke(id);
-  for (const { ended } of [...streams, socket]) expect(await ended).toBe('cut');
+  for (const { ended } of streams) expect(await ended).toBe('cut');
+  expect(await socket.closed).toBe(1006);
   expect((await waiting).json.reason).toBe('contract_revoked');
   await until(() => site.origin.open === 1 && site.events({ event: 'request_cut', contract: id }).length === 4);
   site.origin.finishAll();
