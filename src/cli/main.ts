@@ -1,6 +1,8 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
+import { devCommand } from './dev.ts';
+import { envoyConfigCommand } from './envoy-config.ts';
 import { keysCommand } from './keys.ts';
 import { policyCommand } from './policy.ts';
 import { serveCommand } from './serve.ts';
@@ -9,6 +11,8 @@ const { version, description } = createRequire(import.meta.url)('../../package.j
 
 const program = new Command('admitd').description(String(description)).version(String(version));
 program.addCommand(serveCommand);
+program.addCommand(devCommand);
+program.addCommand(envoyConfigCommand);
 program.addCommand(keysCommand);
 program.addCommand(policyCommand);
 

@@ -16,7 +16,8 @@ export interface ChildOptions {
   readonly env?: NodeJS.ProcessEnv;
   /** Asked until it is true. A rejection counts as false. */
   isReady(child: Child): boolean | Promise<boolean>;
-  onLine?(line: string, stream: 'stdout' | 'stderr'): void;
+  /** If it returns a promise, that stream is read no further until the promise settles. */
+  onLine?(line: string, stream: 'stdout' | 'stderr'): unknown;
   /** Called when the program ends unasked, once it has been ready. */
   onDeath?(how: string): void;
 }
@@ -105,7 +106,10 @@ export class Child {
     for (const stream of ['stdout', 'stderr'] as const) {
       createInterface(child[stream]).on('line', (line) => {
         if (this.#lines.push(line) > 2 * KEPT_LINES) this.#lines.splice(0, KEPT_LINES);
-        onLine?.(line, stream);
+        const wait = onLine?.(line, stream);
+        if (!(wait instanceof Promise) || child.exitCode !== null || child.signalCode !== null) return;
+        child[stream].pause();
+        wait.finally(() => child[stream].resume());
       });
     }
     this.#ended = new Promise((resolve) => {

@@ -37,7 +37,7 @@ export interface StackOptions {
   /** Edits the generated configuration in place. */
   editEnvoy?(bootstrap: Config): void;
   readonly envoy?: Pick<EnvoyRunOptions, 'concurrency' | 'logLevel'>;
-  onLine?(line: string, stream: 'stdout' | 'stderr', source: string): void;
+  onLine?(line: string, stream: 'stdout' | 'stderr', source: string): unknown;
   /** Called when a process ends unasked. Nothing is restarted. */
   onDeath?(source: string, how: string): void;
 }
@@ -52,7 +52,10 @@ export interface Stack {
   readonly redis?: LocalRedis;
   readonly operatorToken: string;
   readonly signingKeysFile: string;
+  /** Kills every process at once. */
   stop(): Promise<void>;
+  /** The same, but the replicas first write their last events and release their slots. */
+  drain(): Promise<void>;
 }
 
 export const replicaName = (index: number): string => `replica ${index + 1}`;
@@ -75,7 +78,6 @@ export async function startStack(options: StackOptions): Promise<Stack> {
   });
   const started: Child[] = [];
   const stop = async (): Promise<void> => {
-    // Envoy goes first, which ends every stream and leaves the replicas nothing to drain.
     for (const child of started.toReversed()) await child.kill();
   };
 
@@ -90,6 +92,8 @@ export async function startStack(options: StackOptions): Promise<Stack> {
       const name = replicaName(index);
       const flags = [
         ...['--policy', policyFile, '--signing-keys', signingKeysFile, '--wiring', wiring],
+        // Envoy is near, and soon learns that a replica is draining.
+        ...['--drain-delay', '1s'],
         ...(eventsFile ? ['--events', eventsFile] : []),
         ...(typeof serveFlags === 'function' ? serveFlags(index) : serveFlags),
       ];
@@ -115,8 +119,14 @@ export async function startStack(options: StackOptions): Promise<Stack> {
     const envoy = await startEnvoy(bootstrap, { ...options.envoy, ...watch('Envoy') });
     started.push(envoy);
 
+    const drain = async (): Promise<void> => {
+      // Without Envoy no stream is left for the replicas to wait for.
+      await envoy.kill();
+      await Promise.all(replicas.map((replica) => replica.stop()));
+      await stop();
+    };
     const edge = `${options.envoyOptions?.tls ? 'https' : 'http'}://${LOOPBACK}:${port}`;
-    return { edge, envoy, replicas, redisUrl, redis, operatorToken, signingKeysFile, stop };
+    return { edge, envoy, replicas, redisUrl, redis, operatorToken, signingKeysFile, stop, drain };
   } catch (error) {
     await stop();
     throw error;

@@ -76,7 +76,12 @@ export function open(base: string, path: string, options: SendOptions = {}): Pro
   const method = options.method ?? (body === undefined ? 'GET' : 'POST');
   // Node frames no body of a DELETE unless it is told the length.
   const length = method === 'DELETE' && body !== undefined ? Buffer.byteLength(body) : undefined;
-  const all = { authorization: token && `Bearer ${token}`, 'content-type': type, 'content-length': length, ...options.headers };
+  const all = {
+    authorization: token && `Bearer ${token}`,
+    'content-type': type,
+    'content-length': length,
+    ...options.headers,
+  };
   const headers = Object.fromEntries(Object.entries(all).filter(([, value]) => value !== undefined));
   return new Promise((resolve, reject) => {
     (base.startsWith('https:') ? https : http)
