@@ -23,13 +23,17 @@ export const RETRY_UNSENT: Config = {
   host_selection_retry_max_attempts: 3,
 };
 
+const BY_DNS: Config = {
+  name: 'envoy.cluster.dns',
+  // A new replica must be known before the old ones have drained.
+  typed_config: typed('clusters.dns.v3.DnsCluster', { dns_lookup_family: 'V4_PREFERRED', dns_refresh_rate: '1s' }),
+};
+
 function cluster(name: string, endpoints: readonly Endpoint[], protocol: Config): Config {
   const byName = endpoints.some(({ host }) => !isIP(host));
   return {
     name,
-    ...(byName
-      ? { type: 'STRICT_DNS', dns_lookup_family: 'V4_PREFERRED', dns_refresh_rate: '2s' }
-      : { type: 'STATIC' }),
+    ...(byName ? { cluster_type: BY_DNS } : { type: 'STATIC' }),
     load_assignment: {
       cluster_name: name,
       endpoints: [{ lb_endpoints: endpoints.map((endpoint) => ({ endpoint: { address: socketAddress(endpoint) } })) }],
