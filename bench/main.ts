@@ -11,6 +11,7 @@ import { client } from './scenarios/client.ts';
 import { decisions } from './scenarios/decisions.ts';
 import { edge } from './scenarios/edge.ts';
 import { idempotency } from './scenarios/idempotency.ts';
+import { mcp } from './scenarios/mcp.ts';
 import { refusals } from './scenarios/refusals.ts';
 import { revocation } from './scenarios/revocation.ts';
 import { routes } from './scenarios/routes.ts';
@@ -27,6 +28,7 @@ const SCENARIOS: readonly Scenario[] = [
   streams,
   revocation,
   idempotency,
+  mcp,
   apis,
   routes,
   client,
@@ -82,7 +84,8 @@ async function bench(names: readonly string[], { quick, runs, json, profile, ...
   }
 
   const targets = Object.values(results).flatMap((result) => ('error' in result ? [] : (result.targets ?? [])));
-  if (targets.length > 0) show(renderTargets(targets));
+  // A quick run's cold figures would miss them all.
+  if (targets.length > 0 && !quick) show(renderTargets(targets));
   if (json) console.log(JSON.stringify({ machine, settings, results }, undefined, 2));
 }
 

@@ -51,9 +51,9 @@ async function measureCost(subject: Subject, settings: Settings): Promise<Sample
   const used = Object.entries(usedUs()).map(([process, us]) => ({ process, us: us / calls }));
 
   const of = (prefix: string): number => sum(used.filter((u) => u.process.startsWith(prefix)).map((u) => u.us));
-  const sample: Sample = { [SERVICE_US]: of('service') };
+  const sample: Sample = of('service') > 0 ? { [SERVICE_US]: of('service') } : {};
   for (const { process, us } of used) sample[`${process.replace('service: ', 'of which ')} µs`] = us;
-  sample[TOTAL_US] = of('service') + of('Redis');
+  if ('Redis' in subject.processes) sample[TOTAL_US] = of('service') + of('Redis');
   if ('Envoy' in subject.processes) sample[ALL_US] = of('');
   sample['requests/s'] = calls / elapsedS;
   return sample;
@@ -70,6 +70,7 @@ async function measureLatency(subject: Subject, settings: Settings): Promise<Sam
 
 function measureMemory({ processes }: Subject): Sample {
   const services = Object.entries(processes).filter(([name]) => name.startsWith('service'));
+  if (services.length === 0) return {};
   return { 'service MiB': sum(services.map(([, pid]) => residentKiB(pid))) / 1024 };
 }
 

@@ -23,26 +23,6 @@ function hottest({ nodes }: V8.Profile): string {
     .join('');
 }
 
-/** The share of busy samples that have a file under `folder` on their stack. */
-export function shareUnder({ nodes }: V8.Profile, folder: string): number {
-  const byId = new Map(nodes.map((node) => [node.id, node]));
-  const hits = (node: V8.ProfileNode, counting: boolean): number => {
-    if (node.callFrame.functionName === '(idle)') return 0;
-    const inside = counting || node.callFrame.url.includes(folder);
-    const own = inside ? (node.hitCount ?? 0) : 0;
-    return (node.children ?? []).reduce((total, id) => total + hits(byId.get(id)!, inside), own);
-  };
-  return hits(nodes[0]!, false) / hits(nodes[0]!, true);
-}
-
-export async function profileOf(inspector: Inspector, work: () => Promise<unknown>): Promise<V8.Profile> {
-  await inspector.send('Profiler.enable');
-  await inspector.send('Profiler.setSamplingInterval', { interval: INTERVAL_US });
-  await inspector.send('Profiler.start');
-  await work();
-  return (await inspector.send('Profiler.stop')).profile;
-}
-
 /** Saves a profile of one row's load alone, without start-up, seeding or warm-up. */
 export class Profiler {
   readonly #inspector: Inspector;
@@ -54,7 +34,11 @@ export class Profiler {
   }
 
   async record(row: string, work: () => Promise<unknown>): Promise<void> {
-    const profile = await profileOf(this.#inspector, work);
+    await this.#inspector.send('Profiler.enable');
+    await this.#inspector.send('Profiler.setSamplingInterval', { interval: INTERVAL_US });
+    await this.#inspector.send('Profiler.start');
+    await work();
+    const { profile } = await this.#inspector.send('Profiler.stop');
     const stem = join(this.#folder, row.toLowerCase().replace(/\W+/g, '-').replace(/-$/, ''));
     mkdirSync(this.#folder, { recursive: true });
     writeFileSync(`${stem}.cpuprofile`, JSON.stringify(profile));

@@ -26,7 +26,7 @@ export const cli: Scenario = {
     const rows = await interleave(context.settings.runs, {
       'Node with nothing to do': async () => ({ [ELAPSED_MS]: await timeMs(() => runNode(['--eval', '0'])) }),
       '`--help`': timing(['--help'], 'serve'),
-      '`keys generate`': timing(['keys', 'generate'], '"keys"'),
+      '`keys generate`': timing(['keys', 'generate', '-'], '"keys"'),
       '`policy check`': timing(['policy', 'check', ...policy], OFFER),
       '`policy explain`': timing(['policy', 'explain', ...policy, '--offer', OFFER, PAGE_PATH], 'allow'),
       '`envoy-config`': timing(['envoy-config', ...policy, '--origin', site.origin.url], 'ext_authz'),

@@ -97,7 +97,7 @@ export const refusals: Scenario = {
     const cost = (row: string): number => medianOf(rows, row, TOTAL_US);
     const dearest = Object.keys(refused).toSorted((a, b) => cost(b) - cost(a));
     const overAllow = dearest.filter((row, index) => index === 0 || cost(row) > cost('Allowed'));
-    const revokedRatio = medianOf(rows, 'contract_revoked', SERVICE_US) / cost('Empty handler');
+    const revokedRatio = cost('contract_revoked') / medianOf(rows, 'Empty handler', SERVICE_US);
     return {
       tables: [{ title: 'Refusals at the gRPC port', rows }],
       targets: [

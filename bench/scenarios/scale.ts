@@ -1,21 +1,18 @@
 import { tokenRequest } from '../clients/agent.ts';
 import { STREAM } from '../clients/envoy-calls.ts';
-import { view } from '../clients/operator.ts';
 import type { Scenario } from '../context.ts';
-import { compare, REDIS_US, TOTAL_US } from '../measure/compare.ts';
-import { interleave, medianOf, type Rows, summarize } from '../measure/figures.ts';
-import { type Call, makeMany, saturate } from '../measure/load.ts';
-import { profileOf, shareUnder } from '../measure/profiler.ts';
-import { ELAPSED_MS, timeWithSlowlog, usedBytes } from '../measure/redis.ts';
+import { compare, REDIS_US, SERVICE_US, TOTAL_US } from '../measure/compare.ts';
+import { interleave, medianOf } from '../measure/figures.ts';
+import { makeMany } from '../measure/load.ts';
+import { ELAPSED_MS, usedBytes } from '../measure/redis.ts';
 import { atLeast, atMost, formatNumber } from '../report.ts';
 import { askingForPage } from '../rigs/page.ts';
 import { OFFER } from '../rigs/policy.ts';
 import { type Site, startSite } from '../rigs/site.ts';
 import type { Settings } from '../settings.ts';
+import { COUNT_US, countingUsage, FIRST_LIST, timeOversight } from './scale-oversight.ts';
 
 const FEW = 100;
-const FIRST_LIST = "A replica's first list, which builds its index";
-const SHARE = "share of admitd's CPU %";
 
 /** A token each for `count` new workloads, in an order that has nothing to do with their place in memory. */
 async function seed(site: Site, count: number, { concurrency }: Settings): Promise<string[]> {
@@ -25,34 +22,6 @@ async function seed(site: Site, count: number, { concurrency }: Settings): Promi
     return { token, place: Math.random() };
   });
   return made.sort((a, b) => a.place - b.place).map(({ token }) => token);
-}
-
-/** A search may stop early and give a cursor, so it is followed to its first page of matches, or to its end. */
-function searching(site: Site, query: string, expected: number): Call {
-  return async () => {
-    let page = await view(site, `/v1/contracts?${query}`);
-    while (page.contracts.length === 0 && page.next) {
-      page = await view(site, `/v1/contracts?${query}&cursor=${page.next}`);
-    }
-    if (page.contracts.length !== expected) throw new Error(`found ${page.contracts.length}, not ${expected}`);
-  };
-}
-
-async function timeOversight(site: Site, { runs }: Settings): Promise<Rows> {
-  const calls: Record<string, Call> = {
-    Top: async () => {
-      const { spenders } = await view(site, '/v1/usage?window=1m');
-      if (spenders.length === 0) throw new Error('nobody is listed as spending');
-    },
-    List: searching(site, 'limit=50', 50),
-    'List those pending (none)': searching(site, 'state=pending', 0),
-    'Find the oldest by workload': searching(site, `workload=${encodeURIComponent('acme/crawler-0#task-0')}`, 1),
-    'Search for a word in the oldest': searching(site, 'q=shelf-0-of', 1),
-    'Search for a word in none': searching(site, 'q=nowhere', 0),
-  };
-  const samplers = Object.entries(calls).map(([name, call]) => [name, () => timeWithSlowlog(site.redis, call)]);
-  const first = summarize([await timeWithSlowlog(site.redis, calls.List!)]);
-  return { [FIRST_LIST]: first, ...(await interleave(runs, Object.fromEntries(samplers))) };
 }
 
 export const scale: Scenario = {
@@ -78,13 +47,14 @@ export const scale: Scenario = {
     const rows = await compare(subjects, { ...settings, concurrency: 4 * settings.concurrency });
     const kibEach = ((await usedBytes(large.redis)) - emptyBytes) / settings.contracts / 1024;
 
-    const counting: Rows = {};
-    for (const [row, site] of Object.entries({ [few]: small, [many]: large })) {
-      const load = () => saturate(subjects[row]!.call, settings.concurrency, settings.runMs);
-      counting[row] = summarize([{ [SHARE]: 100 * shareUnder(await profileOf(site.inspector, load), '/oversight/') }]);
-    }
     const oversight = await timeOversight(large, settings);
 
+    const counting = await interleave(settings.runs, {
+      [few]: await countingUsage(context, small, FEW),
+      [many]: await countingUsage(context, large, settings.contracts),
+    });
+
+    const countingShare = (100 * medianOf(counting, many, COUNT_US)) / medianOf(rows, many, SERVICE_US);
     const usual = Object.keys(oversight).filter((row) => row !== FIRST_LIST);
     const slowestMs = Math.max(...usual.map((row) => medianOf(oversight, row, ELAPSED_MS)));
     const perRedisS = (row: string): number => 1e6 / medianOf(rows, row, REDIS_US);
@@ -101,7 +71,7 @@ export const scale: Scenario = {
         atLeast(50_000, `Requests per CPU-second of Redis, ${many}`, perRedisS(many)),
         atMost(100, `The slowest of list, search and top with ${many}, ms`, slowestMs),
         atMost(100, `${FIRST_LIST}, ms`, medianOf(oversight, FIRST_LIST, ELAPSED_MS)),
-        atMost(5, `Usage counting with ${many}, % of admitd's CPU`, medianOf(counting, many, SHARE)),
+        atMost(5, `Usage counting with ${many}, % of admitd's CPU`, countingShare),
       ],
     };
   },
