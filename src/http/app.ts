@@ -47,6 +47,8 @@ export function createApp({ title, openApiPath, policy, log }: AppOptions, route
     loggerInstance: log,
     logController: new LogController({ disableRequestLogging: true }),
     bodyLimit: MAX_BODY_BYTES,
+    // Node's own limit would turn away a JWT of the largest size. This one is above what Envoy lets through.
+    http: { maxHeaderSize: 64 * 1024 },
     requestTimeout: RECEIVE_TIMEOUT_MS,
     // A request that arrives during a drain can still be served.
     return503OnClosing: false,
