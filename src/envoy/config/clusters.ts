@@ -97,6 +97,8 @@ function grpcCluster({ grpc, grpcTls }: EnvoyOptions): Config {
   return {
     ...cluster(CLUSTERS.grpc, grpc, protocol),
     ...replicaHealth({ grpc_health_check: {} }),
+    // A request makes two calls, so round robin can give every Check to one replica and every stream to another.
+    lb_policy: 'LEAST_REQUEST',
     transport_socket: grpcTls && upstreamTls({ ...grpcTls, name: grpcTls.name ?? grpc[0]?.host ?? '', http2: true }),
   };
 }
