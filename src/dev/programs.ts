@@ -47,6 +47,14 @@ const PROGRAMS = {
     advice: 'Put Redis 7 or later on PATH (apt install redis-server, brew install redis), or install micromamba.',
   },
   // The rest are for tests only.
+  node24: {
+    commands: ['node'],
+    minimum: '24.0.0',
+    package: 'nodejs',
+    version: '24.16.0',
+    file: 'bin/node',
+    advice: 'Put Node 24 or later on PATH, or install micromamba.',
+  },
   valkey: {
     commands: ['valkey-server'],
     package: 'valkey-server',

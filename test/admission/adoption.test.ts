@@ -17,8 +17,16 @@ const sendMany = async (count, path, how = {}) => tally(await inParallel(count, 
 
 describe('a site with a shared route and a shadow route', () => {
   useSite({
-    routes: [{ prefix: '/shop', access: 'shared' }, { prefix: '/trial', mode: 'shadow' }],
-    anonymous: { per_address: '3/h', total: '20/h', trusted_proxies: 1, pools: { crawler: { ranges: ['198.51.100.0/24'], rate: '5/h' } } },
+    routes: [
+      { prefix: '/shop', access: 'shared' },
+      { prefix: '/trial', mode: 'shadow' },
+    ],
+    anonymous: {
+      per_address: '3/h',
+      total: '20/h',
+      trusted_proxies: 1,
+      pools: { crawler: { ranges: ['198.51.100.0/24'], rate: '5/h' } },
+    },
   });
   const from = (forwarded) => ({ headers: { 'x-forwarded-for': forwarded } });
 
@@ -57,9 +65,19 @@ describe('a site with a shared route and a shadow route', () => {
 
     site.origin.finishAll();
     expect(await stream.ended).toBe('complete');
-    const logged = () => site.events({ event: 'decision', decision: 'deny', shadow: true }).map(({ reason }) => reason).sort();
+    const logged = () =>
+      site
+        .events({ event: 'decision', decision: 'deny', shadow: true })
+        .map(({ reason }) => reason)
+        .sort();
     await until(() => logged().length === 5);
-    expect(logged()).toEqual(['contract_revoked', 'requests_exhausted', 'requests_exhausted', 'token_missing', 'token_missing']);
+    expect(logged()).toEqual([
+      'contract_revoked',
+      'requests_exhausted',
+      'requests_exhausted',
+      'token_missing',
+      'token_missing',
+    ]);
     expect(await site.metric('admitd_decisions_total', { mode: 'shadow', decision: 'deny' })).toBe(5);
   });
 

@@ -73,13 +73,23 @@ test("new tasks of one subject stop at the subject's ceiling", async () => {
 
 test('a chain goes four deep, each link no wider than the last, and a revoked link takes only what is below it', async () => {
   const root = await site.admit('crawl', { claims: { org: 'deep' } });
-  const line = [await child(root.jwt, root.id, { scope: [{ prefix: '/docs/a' }], budget: { requests: 50, in_flight: 2 } })];
-  while (line.length < 4) line.push(await child(line.at(-1).assertion, line.at(-1).id, { budget: { requests: 5000, in_flight: 50 }, ttl: '9h' }));
+  const line = [
+    await child(root.jwt, root.id, { scope: [{ prefix: '/docs/a' }], budget: { requests: 50, in_flight: 2 } }),
+  ];
+  while (line.length < 4)
+    line.push(
+      await child(line.at(-1).assertion, line.at(-1).id, { budget: { requests: 5000, in_flight: 50 }, ttl: '9h' }),
+    );
   const [first, second, , last] = line;
 
-  expect(last).toMatchObject({ budget: { requests: 50, in_flight: 2, mutations: 0 }, expires_at: root.contract.expires_at });
+  expect(last).toMatchObject({
+    budget: { requests: 50, in_flight: 2, mutations: 0 },
+    expires_at: root.contract.expires_at,
+  });
   expect((await delegate(last.assertion, last.id)).json.reason).toBe('depth_exceeded');
-  expect((await delegate(first.assertion, first.id, { scope: [{ prefix: '/docs' }] })).json.reason).toBe('out_of_scope');
+  expect((await delegate(first.assertion, first.id, { scope: [{ prefix: '/docs' }] })).json.reason).toBe(
+    'out_of_scope',
+  );
   expect((await delegate(second.assertion, first.id)).json.reason).toBe('not_found');
   expect((await site.send('/docs/b', { token: last.token })).json.reason).toBe('out_of_scope');
   expect((await site.send('/docs/a', { token: last.token })).status).toBe(200);
@@ -106,7 +116,9 @@ test('renewal carries a contract, its child and its stream over, refills only wi
   expect(Date.parse(last.expires_at) - Date.parse(job.contract.expires_at)).toBe(3000);
   expect(site.origin.requests).toHaveLength(3 * 3);
   expect(await stream.ended).toBe('cut');
-  await until(() => site.events({ event: 'request_cut', reason: 'contract_expired', tenant: job.contract.tenant }).length === 1);
+  await until(
+    () => site.events({ event: 'request_cut', reason: 'contract_expired', tenant: job.contract.tenant }).length === 1,
+  );
 });
 
 test('after a thousand refusals the whole of a raise is there to spend, and a lowering holds at once', async () => {
@@ -125,7 +137,10 @@ test('after a thousand refusals the whole of a raise is there to spend, and a lo
 
 test('pending contracts are capped, and negotiation and the token endpoint have rates of their own', async () => {
   const { jwt, id } = await site.admit('tiny', { claims: { org: 'eager' } });
-  expect(tally(await inParallel(4, 1, () => site.negotiate(jwt, { offer: 'gated' })))).toEqual({ 202: 2, contracts_exceeded: 2 });
+  expect(tally(await inParallel(4, 1, () => site.negotiate(jwt, { offer: 'gated' })))).toEqual({
+    202: 2,
+    contracts_exceeded: 2,
+  });
 
   const contracts = tally(await inParallel(260, 8, () => site.negotiate(jwt, { offer: 'tiny' })));
   const tokens = tally(await inParallel(260, 8, () => site.requestToken(jwt, { contract: id })));

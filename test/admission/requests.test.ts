@@ -21,7 +21,11 @@ function normalise(on: boolean) {
   return (bootstrap) => {
     for (const { filter_chains } of bootstrap.static_resources.listeners) {
       const action = on ? 'UNESCAPE_AND_FORWARD' : 'KEEP_UNCHANGED';
-      Object.assign(filter_chains[0].filters[0].typed_config, { normalize_path: on, merge_slashes: on, path_with_escaped_slashes_action: action });
+      Object.assign(filter_chains[0].filters[0].typed_config, {
+        normalize_path: on,
+        merge_slashes: on,
+        path_with_escaped_slashes_action: action,
+      });
     }
   };
 }
@@ -39,10 +43,20 @@ function useSite(normalising: boolean) {
 }
 
 function climbing() {
-  const tails = ['/../admin', '/%2e%2e/admin', '/.%2E/admin', '/..;x/admin', '%2f..%2fadmin', '\\..\\admin', '/..%5cadmin', '/%252e%252e/admin'];
+  const tails = [
+    '/../admin',
+    '/%2e%2e/admin',
+    '/.%2E/admin',
+    '/..;x/admin',
+    '%2f..%2fadmin',
+    '\\..\\admin',
+    '/..%5cadmin',
+    '/%252e%252e/admin',
+  ];
   test.each(tails)('no contract, public or bypass route leads to /admin by %s', async (tail) => {
     expect((await site.send(`/docs${tail}`, { token })).status).toBeGreaterThanOrEqual(400);
-    for (const open of ['/status', '/assets']) expect((await site.send(open + tail)).status).toBeGreaterThanOrEqual(400);
+    for (const open of ['/status', '/assets'])
+      expect((await site.send(open + tail)).status).toBeGreaterThanOrEqual(400);
     expect(site.origin.requests).toEqual([]);
   });
 }
@@ -60,20 +74,29 @@ describe("with Envoy's normalisation off", () => {
     expect(await site.send(path, { token })).toMatchObject({ status: 403, json: { reason: 'out_of_scope' } });
   });
 
-  test.each(['/docs/export/', '/docs/EXPORT', '/docs/%65xport', '/docs//export', '/docs/export;v=1'])('%s costs what /docs/export does, or is refused', async (path) => {
-    const held = await site.admit('docs');
-    const { status } = await site.send(path, { token: held.token });
-    const { remaining } = (await site.operator(`/v1/contracts/${held.id}`)).json;
-    expect([status, 100000 - remaining.requests]).toBeOneOf([[200, 100], [400, 0]]);
-  });
+  test.each(['/docs/export/', '/docs/EXPORT', '/docs/%65xport', '/docs//export', '/docs/export;v=1'])(
+    '%s costs what /docs/export does, or is refused',
+    async (path) => {
+      const held = await site.admit('docs');
+      const { status } = await site.send(path, { token: held.token });
+      const { remaining } = (await site.operator(`/v1/contracts/${held.id}`)).json;
+      expect([status, 100000 - remaining.requests]).toBeOneOf([
+        [200, 100],
+        [400, 0],
+      ]);
+    },
+  );
 
   test.each(['/docs/orders', '/docs/orders/', '/docs/Orders'])('%s needs a key', async (path) => {
     expect((await site.send(path, { token, json: {} })).json.reason).toBe('idempotency_key_missing');
   });
 
-  test.each(['/docs?q=a%0Ab', '/docs?q=100%', '/docs/caf%C3%A9'])('%s reaches the origin as it was sent', async (path) => {
-    expect((await site.send(path, { token })).json.path).toBe(path);
-  });
+  test.each(['/docs?q=a%0Ab', '/docs?q=100%', '/docs/caf%C3%A9'])(
+    '%s reaches the origin as it was sent',
+    async (path) => {
+      expect((await site.send(path, { token })).json.path).toBe(path);
+    },
+  );
 
   test.each([
     ['/docs', { 'x-http-method-override': 'DELETE' }],
@@ -81,19 +104,29 @@ describe("with Envoy's normalisation off", () => {
     ['/docs', { 'x-method-override': 'DELETE' }],
     ['/docs?_method=DELETE', {}],
   ])('a method override is ambiguous: %s %j', async (path, headers) => {
-    expect(await site.send(path, { token, headers })).toMatchObject({ status: 400, json: { reason: 'request_ambiguous' } });
+    expect(await site.send(path, { token, headers })).toMatchObject({
+      status: 400,
+      json: { reason: 'request_ambiguous' },
+    });
   });
 
   test('two Authorization or Idempotency-Key headers get 400', async () => {
     const authorization = [`Bearer ${token}`, 'Bearer other'];
     expect((await site.send('/docs', { headers: { authorization } })).status).toBe(400);
-    expect((await site.send('/docs', { token, json: {}, headers: { 'idempotency-key': ['a', 'b'] } })).status).toBe(400);
+    expect((await site.send('/docs', { token, json: {}, headers: { 'idempotency-key': ['a', 'b'] } })).status).toBe(
+      400,
+    );
     expect(site.origin.requests).toEqual([]);
   });
 
   test("the origin sees admitd's headers and never the client's copies, nor the token", async () => {
     const held = await site.admit('docs');
-    const headers = { 'admission-workload': 'x', admission_workload: 'x', 'Admission-Class': ['x', 'y'], admission_tenant: 'x' };
+    const headers = {
+      'admission-workload': 'x',
+      admission_workload: 'x',
+      'Admission-Class': ['x', 'y'],
+      admission_tenant: 'x',
+    };
     const own = async (path) => {
       const seen = (await site.send(path, { token: held.token, headers })).json.headers;
       return Object.fromEntries(Object.entries(seen).filter(([name]) => /^(admission|authorization)/.test(name)));
@@ -109,16 +142,20 @@ describe("with Envoy's normalisation off", () => {
     expect(await own('/assets/a.css')).toEqual({});
   });
 
-  test.each(['/docs', '/status', '/assets'])("the origin's own Authorization reaches it untouched on %s", async (path) => {
-    const authorization = 'Digest username="a, b", realm="r"';
-    const { headers } = (await site.send(path, { headers: { authorization, 'admission-token': token } })).json;
-    expect(headers.authorization).toBe(authorization);
-    expect(headers).not.toHaveProperty('admission-token');
-  });
+  test.each(['/docs', '/status', '/assets'])(
+    "the origin's own Authorization reaches it untouched on %s",
+    async (path) => {
+      const authorization = 'Digest username="a, b", realm="r"';
+      const { headers } = (await site.send(path, { headers: { authorization, 'admission-token': token } })).json;
+      expect(headers.authorization).toBe(authorization);
+      expect(headers).not.toHaveProperty('admission-token');
+    },
+  );
 
   test('a host is the same in capitals, with a port, or as an IPv6 literal', async () => {
     const held = await site.admit('hosted');
-    const status = async (host, path = '/a') => (await site.send(path, { token: held.token, headers: { host } })).status;
+    const status = async (host, path = '/a') =>
+      (await site.send(path, { token: held.token, headers: { host } })).status;
 
     for (const host of ['api.example', 'API.Example', 'api.example:443']) expect(await status(host)).toBe(200);
     for (const host of ['[2001:db8::1]', '[2001:DB8::1]:443']) expect(await status(host, '/six')).toBe(200);
@@ -126,11 +163,20 @@ describe("with Envoy's normalisation off", () => {
   });
 
   test('a preflight from an allowed origin is answered, and no other OPTIONS gets a pass', async () => {
-    const preflight = (origin) => ({ origin, 'access-control-request-method': 'GET', 'access-control-request-headers': 'authorization' });
+    const preflight = (origin) => ({
+      origin,
+      'access-control-request-method': 'GET',
+      'access-control-request-headers': 'authorization',
+    });
     const allowed = await site.send('/docs', { method: 'OPTIONS', headers: preflight(APP) });
 
-    expect(allowed).toMatchObject({ status: 204, headers: { 'access-control-allow-origin': APP, 'access-control-allow-headers': 'authorization' } });
-    expect((await site.send('/docs', { method: 'OPTIONS', headers: preflight('https://evil.example') })).status).toBe(401);
+    expect(allowed).toMatchObject({
+      status: 204,
+      headers: { 'access-control-allow-origin': APP, 'access-control-allow-headers': 'authorization' },
+    });
+    expect((await site.send('/docs', { method: 'OPTIONS', headers: preflight('https://evil.example') })).status).toBe(
+      401,
+    );
     expect((await site.send('/docs', { method: 'OPTIONS', headers: { origin: APP } })).status).toBe(401);
     expect(site.origin.requests).toEqual([]);
   });
@@ -165,7 +211,9 @@ describe("with Envoy's normalisation off", () => {
 
   test('a WebSocket is a mutation', async () => {
     const reader = await site.admit('docs', { scope: 'read' });
-    await expect(site.openSocket('/docs', { token: reader.token })).rejects.toMatchObject({ json: { reason: 'class_not_granted' } });
+    await expect(site.openSocket('/docs', { token: reader.token })).rejects.toMatchObject({
+      json: { reason: 'class_not_granted' },
+    });
     (await site.openSocket('/docs', { token })).socket.close();
     expect(site.origin.requests).toHaveLength(1);
   });

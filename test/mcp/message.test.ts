@@ -5,7 +5,10 @@ import { readMessage } from '../../src/mcp/message.ts';
 const read = (text: string | Buffer) => readMessage(Buffer.from(text));
 
 test.each([
-  ['{"method":"tools/call","params":{"name":"a","arguments":{"name":"b","Name":"c"}}}', { method: 'tools/call', name: 'a' }],
+  [
+    '{"method":"tools/call","params":{"name":"a","arguments":{"name":"b","Name":"c"}}}',
+    { method: 'tools/call', name: 'a' },
+  ],
   ['\ufeff { "m\\u0065thod" : "ping" }', { method: 'ping' }],
   ['{"method":"resources/read","params":{"uri":"file:///a"}}', { method: 'resources/read', name: 'file:///a' }],
   ['{"id":1,"result":{}}', {}],
@@ -23,10 +26,14 @@ test.each([
   Buffer.from([0x7b, 0xff, 0x7d]),
 ])('%s could be read two ways', (text) => expect(read(text)).toMatchObject({ refused: 'request_ambiguous' }));
 
-test.each(['', '{}', '7', '{"method":"ping"}{"method":"x"}', '{"method":["tools/call"]}', '{"method":"tools/call","params":["a"]}'])(
-  '%j is no message',
-  (text) => expect(read(text)).toMatchObject({ refused: 'request_invalid' }),
-);
+test.each([
+  '',
+  '{}',
+  '7',
+  '{"method":"ping"}{"method":"x"}',
+  '{"method":["tools/call"]}',
+  '{"method":"tools/call","params":["a"]}',
+])('%j is no message', (text) => expect(read(text)).toMatchObject({ refused: 'request_invalid' }));
 
 test("a tool's arguments never change what is read", () => {
   const property = fc.property(fc.string(), fc.jsonValue(), (name, args) => {

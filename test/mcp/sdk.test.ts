@@ -50,31 +50,43 @@ const call = (name: string) => ({ jsonrpc: '2.0', id: 1, method: 'tools/call', p
 test.each([
   ['session', 'legacy'],
   ['stateless', { pin: '2026-07-28' }],
-])("the SDK's client gets a contract, calls a read tool, is refused another, and is cut off (%s)", async (path, mode) => {
-  const authProvider = new StaticPrivateKeyJwtProvider({ clientId: 'agent', jwtBearerAssertion: await site.jwt(), scope: 'offer:shop' });
-  const client = new Client({ name: 'agent', version: '1' }, { versionNegotiation: { mode } });
-  await client.connect(new StreamableHTTPClientTransport(new URL(`${site.edge}/mcp/${path}`), { authProvider }));
-  if (path === 'stateless') await client.listen({ toolsListChanged: true });
-  const listener = await until(() => site.origin.requests.find(({ method, body }) => method === 'GET' || body.includes('listen')));
+])(
+  "the SDK's client gets a contract, calls a read tool, is refused another, and is cut off (%s)",
+  async (path, mode) => {
+    const authProvider = new StaticPrivateKeyJwtProvider({
+      clientId: 'agent',
+      jwtBearerAssertion: await site.jwt(),
+      scope: 'offer:shop',
+      expectedIssuer: site.edge,
+    });
+    const client = new Client({ name: 'agent', version: '1' }, { versionNegotiation: { mode } });
+    await client.connect(new StreamableHTTPClientTransport(new URL(`${site.edge}/mcp/${path}`), { authProvider }));
+    if (path === 'stateless') await client.listen({ toolsListChanged: true });
+    const listener = await until(() =>
+      site.origin.requests.find(({ method, body }) => method === 'GET' || body.includes('listen')),
+    );
 
-  expect(await client.callTool({ name: 'search' })).toMatchObject({ content: [{ text: 'search ran' }] });
-  await expect(client.callTool({ name: 'order' })).rejects.toThrow(/class_not_granted/);
-  await expect(client.callTool({ name: 'refund' })).rejects.toThrow(/out_of_scope/);
-  expect(listener.state).toBe('open');
+    expect(await client.callTool({ name: 'search' })).toMatchObject({ content: [{ text: 'search ran' }] });
+    await expect(client.callTool({ name: 'order' })).rejects.toThrow(/class_not_granted/);
+    await expect(client.callTool({ name: 'refund' })).rejects.toThrow(/out_of_scope/);
+    expect(listener.state).toBe('open');
 
-  const contract = listener.headers['admission-contract'] as string;
-  await site.revoke(contract);
-  await until(() => listener.state === 'aborted');
-  await expect(client.callTool({ name: 'search' })).rejects.toThrow(/contract_revoked/);
-  expect(ran).toEqual(['search']);
-  await until(() => site.events({ contract, tool: 'search', class: 'read', decision: 'allow' }).length === 1);
-  await until(() => site.events({ contract, tool: 'order', class: 'mutate', decision: 'deny' }).length === 1);
-  await client.close();
-});
+    const contract = listener.headers['admission-contract'] as string;
+    await site.revoke(contract);
+    await until(() => listener.state === 'aborted');
+    await expect(client.callTool({ name: 'search' })).rejects.toThrow(/contract_revoked/);
+    expect(ran).toEqual(['search']);
+    await until(() => site.events({ contract, tool: 'search', class: 'read', decision: 'allow' }).length === 1);
+    await until(() => site.events({ contract, tool: 'order', class: 'mutate', decision: 'deny' }).length === 1);
+    await client.close();
+  },
+);
 
 test('a tool spends its cost, and a mutation unless the policy lists it', async () => {
   const { id, token } = await site.admit('shop');
-  const replies = await inParallel(4, 1, (index) => site.send('/mcp', { token, json: call(['report', 'order', 'order', 'search'][index]!) }));
+  const replies = await inParallel(4, 1, (index) =>
+    site.send('/mcp', { token, json: call(['report', 'order', 'order', 'search'][index]!) }),
+  );
 
   expect(tally(replies)).toEqual({ 200: 3, mutations_exhausted: 1 });
   expect(site.origin.requests.map(({ headers }) => headers['admission-class'])).toEqual(['read', 'mutate', 'read']);
@@ -91,7 +103,10 @@ test.each([
   ['request_invalid', { method: 'POST' }],
   ['out_of_scope', { json: { method: 'admin/wipe' } }],
   ['body_too_large', { json: { ...call('search'), padding: 'x'.repeat(70_000) } }],
-  ['body_too_large', { json: { ...call('search'), padding: 'x'.repeat(70_000) }, headers: { 'transfer-encoding': 'chunked' } }],
+  [
+    'body_too_large',
+    { json: { ...call('search'), padding: 'x'.repeat(70_000) }, headers: { 'transfer-encoding': 'chunked' } },
+  ],
 ])('%s costs nothing and never reaches the origin (%#)', async (reason, how) => {
   const { id, token } = await site.admit('shop');
   expect((await site.send('/mcp', { token, ...how })).json.reason).toBe(reason);
@@ -104,7 +119,9 @@ test('listening streams have a cap of their own, beside the working slots', asyn
   const listener = await site.open('/mcp?sse', { token });
 
   expect((await site.send('/mcp?sse', { token })).json.reason).toBe('in_flight_exceeded');
-  expect((await site.send('/mcp', { token, json: call('search'), headers: { 'mcp-name': '=?base64?c2VhcmNo?=' } })).status).toBe(200);
+  expect(
+    (await site.send('/mcp', { token, json: call('search'), headers: { 'mcp-name': '=?base64?c2VhcmNo?=' } })).status,
+  ).toBe(200);
   expect((await site.send('/mcp', { token, method: 'DELETE' })).status).toBe(200);
   expect((await site.send('/mcp', { token, method: 'PUT' })).json.reason).toBe('class_not_granted');
   listener.abort();
