@@ -57,7 +57,7 @@ async function importKeyOf(proof: string): Promise<ProofKey> {
 export class Proofs {
   readonly #store: Store;
   readonly #policy: PolicySource;
-  /** By encoded header, which is the same in every proof that one client makes. Importing costs more than verifying. */
+  /** By encoded header, which is the same in every proof that one client makes. */
   readonly #keys = new LRUCache<string, ProofKey>({
     max: 10_000,
     maxSize: 8 * 1024 * 1024,
