@@ -1,11 +1,15 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
+import { bansCommand } from './bans.ts';
+import { contractsCommand } from './contracts.ts';
 import { devCommand } from './dev.ts';
 import { envoyConfigCommand } from './envoy-config.ts';
+import { eventsCommand } from './events.ts';
 import { keysCommand } from './keys.ts';
 import { policyCommand } from './policy.ts';
 import { serveCommand } from './serve.ts';
+import { topCommand } from './top.ts';
 
 const { version, description } = createRequire(import.meta.url)('../../package.json') as Record<string, string>;
 
@@ -15,6 +19,10 @@ program.addCommand(devCommand);
 program.addCommand(envoyConfigCommand);
 program.addCommand(keysCommand);
 program.addCommand(policyCommand);
+program.addCommand(contractsCommand);
+program.addCommand(bansCommand);
+program.addCommand(topCommand);
+program.addCommand(eventsCommand);
 
 try {
   await program.parseAsync();

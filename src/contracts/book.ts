@@ -24,6 +24,7 @@ const KEYS = [
   keys.retired,
   keys.bans,
   keys.audit,
+  keys.refusals,
 ];
 
 /** What `refusal` in records.lua returns. */

@@ -93,6 +93,7 @@ export class Negotiator implements Negotiation {
       ttlMs: terms.ttlMs,
       caps: this.#caps(),
     };
+    await this.#book.list(tag);
     const view = await this.#book.attempt<View>(DELEGATE, tag, input);
     return isRefusal(view) ? view : this.#announceNew(view);
   }

@@ -4,7 +4,7 @@
 -- draw's id (the root contract that `offer:NAME` finds).
 -- @include ../admission/accounts.lua
 
-local ACCOUNTS, LEASES, RECORDS, CREATED, WAITING, CHILDREN, DUE, RETIRED, BANS, AUDIT = unpack(KEYS)
+local ACCOUNTS, LEASES, RECORDS, CREATED, WAITING, CHILDREN, DUE, RETIRED, BANS, AUDIT, REFUSALS = unpack(KEYS)
 local input = cjson.decode(ARGV[1])
 local book = openBook(ACCOUNTS)
 

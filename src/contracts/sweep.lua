@@ -60,6 +60,7 @@ local function forget(id)
   book.accounts[id] = false
   redis.call('HDEL', ACCOUNTS, id)
   redis.call('HDEL', RECORDS, id, 'h' .. id)
+  redis.call('HDEL', REFUSALS, id)
   redis.call('ZREM', CHILDREN, idAt(name, #chain - 1) .. id)
   redis.call('ZREM', CREATED, id)
   redis.call('ZREM', RETIRED, id)
