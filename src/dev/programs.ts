@@ -10,7 +10,7 @@ import { promisify } from 'node:util';
 
 const run = promisify(execFile);
 
-interface Program {
+export interface Program {
   /** The commands on PATH that will do, best first. */
   readonly commands: readonly string[];
   /** The oldest version on PATH that will do, as `--version` prints it. */
@@ -19,6 +19,8 @@ interface Program {
   readonly version: string;
   /** The hashes of the package's wheels, one for each platform. Without them it is a conda-forge package. */
   readonly wheels?: readonly string[];
+  /** Fills the folder's `package`, for a program that comes from elsewhere. */
+  install?(folder: string): Promise<void>;
   /** Where the program lies within the installed package. */
   readonly file: string;
   readonly advice: string;
@@ -127,7 +129,7 @@ async function install({ package: name, version, wheels }: Program, folder: stri
   }
 }
 
-async function locate(name: string, program: Program): Promise<string> {
+export async function locate(name: string, program: Program): Promise<string> {
   for (const file of onPath(program.commands)) {
     if (!program.minimum || (await isRecent(file, program.minimum))) return file;
   }
@@ -140,7 +142,7 @@ async function locate(name: string, program: Program): Promise<string> {
   await mkdir(toolsFolder(), { recursive: true });
   const folder = await mkdtemp(`${link}.`);
   try {
-    await install(program, folder);
+    await (program.install?.(folder) ?? install(program, folder));
     if (!existsSync(link)) await rm(link, { force: true });
     await symlink(basename(folder), link);
   } catch (error) {
