@@ -14,6 +14,8 @@ const MAX_OPEN = 1_000_000;
 export const RETRY_UNSENT: Config = {
   retry_on: 'connect-failure,refused-stream',
   num_retries: 3,
+  // For gRPC services the default starts at a second.
+  retry_back_off: { base_interval: '0.005s', max_interval: '0.02s' },
   retry_host_predicate: [
     {
       name: 'envoy.retry_host_predicates.previous_hosts',
@@ -74,8 +76,12 @@ function replicaHealth(check: Config): Config {
         ...check,
       },
     ],
-    // By default Envoy ignores health once half the replicas are out. Here it does so only when all are.
-    common_lb_config: { healthy_panic_threshold: { value: 1 } },
+    common_lb_config: {
+      // By default Envoy ignores health once half the replicas are out. Here it does so only when all are.
+      healthy_panic_threshold: { value: 1 },
+      // By default a change of health can take a second to reach the threads that choose a replica.
+      update_merge_window: '0s',
+    },
     // Otherwise a replica that has left DNS stays in use for as long as it looks healthy.
     ignore_health_on_host_removal: true,
   };

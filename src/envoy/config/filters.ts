@@ -13,7 +13,7 @@ const ASSERTED = [HEADERS.contract, HEADERS.workload, HEADERS.tenant, HEADERS.cl
 
 const UNAVAILABLE = { code: 'ServiceUnavailable' };
 
-const ADMITD: Config = { envoy_grpc: { cluster_name: CLUSTERS.grpc, retry_policy: RETRY_UNSENT } };
+const ADMITD: Config = { envoy_grpc: { cluster_name: CLUSTERS.grpc }, retry_policy: RETRY_UNSENT };
 
 export function removeHeaders(namePattern: string): Config {
   return { request_mutations: [{ remove_on_match: { key_matcher: { safe_regex: { regex: namePattern } } } }] };
