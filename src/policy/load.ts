@@ -1,6 +1,8 @@
 // The one way from a file to a policy, for the server and the command line alike.
+import { once } from 'node:events';
 import { closeSync, openSync, readSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
+import { Worker } from 'node:worker_threads';
 import type { Wiring } from '../protocol/request.ts';
 import {
   checkAuthzWiring,
@@ -25,6 +27,9 @@ import type { Report } from './shapes.ts';
 
 export const MAX_POLICY_BYTES = 4 * 2 ** 20;
 const MAX_SHOWN = 100;
+/** A worker needs compiled code, even when this module is run from its source. */
+const CHECKER = new URL('../../dist/policy/checker.js', import.meta.url);
+const ALREADY_CHECKED: Report = { error() {}, warn() {}, lineOf: () => 0 };
 
 export interface LoadOptions {
   readonly wiring?: Wiring;
@@ -149,6 +154,13 @@ export function readPolicyText(name: string): string {
 
 export function parsePolicy(text: string, name: string, options?: LoadOptions): Policy {
   return compilePolicy(text, name, options).policy;
+}
+
+/** As `parsePolicy`, with all but the last step done off the event loop. */
+export async function parsePolicyAside(text: string, name: string, { wiring = 'both' }: LoadOptions): Promise<Policy> {
+  const worker = new Worker(CHECKER, { workerData: { text, name, options: { wiring } } });
+  const [file] = (await once(worker, 'message')) as [PolicyFile];
+  return build(file, dirname(resolve(name)), wiring, ALREADY_CHECKED).policy;
 }
 
 export function loadPolicy(name: string, options?: LoadOptions): Policy {

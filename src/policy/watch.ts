@@ -1,6 +1,6 @@
 // Keeps the policy in force in step with its file.
 import { unwatchFile, watchFile } from 'node:fs';
-import { type LoadOptions, parsePolicy, readPolicyText } from './load.ts';
+import { type LoadOptions, parsePolicy, parsePolicyAside, readPolicyText } from './load.ts';
 import type { Policy, PolicySource } from './model.ts';
 import { patternOf } from './scope.ts';
 
@@ -44,6 +44,8 @@ export function watchPolicy(file: string, options: WatchOptions = {}): PolicySou
   let tried: string | Error = goodText;
   let waiting: string | Error | undefined;
   let timer: NodeJS.Timeout | undefined;
+  /** Reloads apply in the order in which they were read. */
+  let applying = Promise.resolve();
   const listeners: ((policy: Policy) => void)[] = [];
 
   function read(): string | Error {
@@ -54,13 +56,13 @@ export function watchPolicy(file: string, options: WatchOptions = {}): PolicySou
     }
   }
 
-  function apply(text: string | Error): void {
+  async function apply(text: string | Error): Promise<void> {
     try {
       if (text instanceof Error) throw text;
       if (goodText.startsWith(text) && /[^\r\n]$/.test(text) && /^[^\r\n]+[\r\n]/.test(goodText.slice(text.length))) {
         throw new Error(`${file}: the file stops in the middle of a line of the last policy, so it seems half-written`);
       }
-      const next = parsePolicy(text, file, options);
+      const next = await parsePolicyAside(text, file, options);
       checkSameBypass(file, current, next);
       [current, goodText] = [next, text];
       for (const listener of listeners) listener(current);
@@ -77,7 +79,7 @@ export function watchPolicy(file: string, options: WatchOptions = {}): PolicySou
     if (String(text) === String(tried)) return;
     if (hasSettled && String(text) === String(waiting)) {
       tried = text;
-      apply(text);
+      applying = applying.then(() => apply(text));
       return;
     }
     waiting = text;
@@ -98,6 +100,7 @@ export function watchPolicy(file: string, options: WatchOptions = {}): PolicySou
     async close() {
       clearTimeout(timer);
       unwatchFile(file, onStat);
+      await applying;
     },
   };
 }
