@@ -2,7 +2,7 @@ import { type ClientHttp2Session, connect } from 'node:http2';
 import { cycle } from '../measure/load.ts';
 
 /** Envoy opens one connection for each of its workers. */
-const CONNECTIONS = 2;
+export const CONNECTIONS = 2;
 const PREFIX_BYTES = 5;
 
 /** Puts gRPC's length prefix before an encoded message. */
@@ -14,10 +14,12 @@ export function frame(message: Buffer): Buffer {
 
 /** Sends ready-made messages. A grpc-js client would need more CPU than the server that it measures. */
 export class GrpcClient {
+  readonly url: string;
   readonly #sessions: ClientHttp2Session[];
   readonly #next: () => ClientHttp2Session;
 
   constructor(url: string) {
+    this.url = url;
     // A session's error also reaches each of its streams, which report it.
     this.#sessions = Array.from({ length: CONNECTIONS }, () => connect(url).on('error', () => {}));
     this.#next = cycle(this.#sessions);

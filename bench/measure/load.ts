@@ -3,6 +3,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 /** Makes one request, and rejects unless the answer is the right one. */
 export type Call = () => Promise<unknown>;
 
+/** Keeps `concurrency` requests open for about a time, and gives the number made. */
+export type Flood = (concurrency: number, durationMs: number) => Promise<number>;
+
 async function repeatWhile(more: () => boolean, call: Call, concurrency: number): Promise<void> {
   let failed = false;
   const work = async (): Promise<void> => {

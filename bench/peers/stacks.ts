@@ -47,7 +47,7 @@ async function startStack(context: Context, { name, usesOpa, limiter }: Stack, o
   return {
     call,
     processes: { ...services, Redis: redis.pid, Envoy: pid },
-    origin: { count: origin.count, perCall: 1 },
+    witness: origin.witness(),
   };
 }
 

@@ -2,14 +2,15 @@ import { once } from 'node:events';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { WebSocketServer } from 'ws';
+import type { Witness } from '../measure/compare.ts';
 
 export const PAGE = Buffer.from('{"title":"A page","text":"The same short answer for every request."}');
 
 /** The site behind Envoy. It lives in the load generator's process, which spares two cores one more process. */
 export interface Origin {
   readonly url: string;
-  /** Requests served so far. */
-  count(): number;
+  /** Holds that each call reaches the origin so many times. */
+  witness(perCall?: number): Witness;
   /** Event streams and WebSockets that are open now. */
   open(): number;
   stop(): void;
@@ -49,7 +50,7 @@ export async function startOrigin(): Promise<Origin> {
 
   return {
     url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
-    count: () => count,
+    witness: (perCall = 1) => ({ name: 'the origin', perCall, count: () => count }),
     open: () => open,
     stop: () => server.close().closeAllConnections(),
   };

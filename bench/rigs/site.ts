@@ -35,6 +35,8 @@ export interface Site {
   readonly grpc: GrpcClient;
   readonly redis: Redis;
   readonly inspector: Inspector;
+  /** The sum of the metric's series that have the label, given as `name="value"`. */
+  metric(name: string, label: string): Promise<number>;
   /** The JWT of a workload that has not been seen before. */
   newWorkload(): Promise<string>;
   /** A row whose calls go straight to admitd. */
@@ -45,11 +47,17 @@ export interface Site {
 
 const SUBJECTS = 100;
 
+async function readMetric(metricsUrl: string, name: string, label = ''): Promise<number> {
+  const lines = (await (await fetch(`${metricsUrl}/metrics`)).text()).split('\n');
+  if (!lines.some((line) => line.startsWith(`# TYPE ${name} `))) throw new Error(`there is no metric ${name}`);
+  const series = lines.filter((line) => line.startsWith(name) && line.includes(label));
+  return series.reduce((total, line) => total + Number(line.split(' ').at(-1)), 0);
+}
+
 /** A replica that dropped events would have done less than it is measured for. */
 async function checkNoEventDropped(metricsUrl: string): Promise<void> {
-  const metrics = await (await fetch(`${metricsUrl}/metrics`)).text();
-  const dropped = /^admitd_events_dropped_total (\S+)/m.exec(metrics)?.[1];
-  if (dropped !== '0') throw new Error(`the count of dropped events is ${dropped}`);
+  const dropped = await readMetric(metricsUrl, 'admitd_events_dropped_total');
+  if (dropped > 0) throw new Error(`admitd dropped ${dropped} events`);
 }
 
 export async function startSite(context: Context, options: SiteOptions = {}): Promise<Site> {
@@ -92,6 +100,7 @@ export async function startSite(context: Context, options: SiteOptions = {}): Pr
     agentApi: own(new HttpClient(replica.agent)),
     operatorApi: own(new HttpClient(replica.operator)),
     grpc: own(new GrpcClient(replica.grpc)),
+    metric: (name, label) => readMetric(replica.metrics, name, label),
     newWorkload() {
       const n = workloads++;
       return signer.sign({ iss: ISSUER, aud: SITE, sub: `crawler-${n % SUBJECTS}`, task: `task-${n}` });
@@ -100,7 +109,7 @@ export async function startSite(context: Context, options: SiteOptions = {}): Pr
     throughEnvoy: (call, perCall = 1) => ({
       call,
       processes: { ...processes, Envoy: stack.envoy.pid },
-      origin: { count: origin.count, perCall },
+      witness: origin.witness(perCall),
       profiler,
     }),
   };

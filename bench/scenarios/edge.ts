@@ -44,7 +44,7 @@ export const edge: Scenario = {
       subjects[FLOOR] ??= {
         call: readingPage(bare.client, headers),
         processes: { Envoy: bare.pid },
-        origin: { count: origin.count, perCall: 1 },
+        witness: origin.witness(),
       };
       subjects[rowOf(wiring)] = site.throughEnvoy(readingPage(site.edge, headers));
     }

@@ -14,7 +14,8 @@ import type { Scenario } from '../context.ts';
 import { compare, SERVICE_US, type Subject, TOTAL_US, warmUp } from '../measure/compare.ts';
 import { medianOf } from '../measure/figures.ts';
 import { atMost } from '../report.ts';
-import { askingForPage, PAGE_PATH } from '../rigs/page.ts';
+import { checking, checkingEmpty } from '../rigs/checks.ts';
+import { PAGE_PATH } from '../rigs/page.ts';
 import { startEmptyServer } from '../rigs/server.ts';
 import { type Site, startSite } from '../rigs/site.ts';
 import { brief } from '../settings.ts';
@@ -77,8 +78,7 @@ export const refusals: Scenario = {
 
     const refused: Record<string, Subject> = {};
     for (const [reason, request] of Object.entries(await refusedRequests(site))) {
-      const message = CHECK.encode(request);
-      refused[reason] = site.direct(asking(site.grpc, CHECK, () => message, reason));
+      refused[reason] = checking(site, request, reason);
     }
     const genuine = (await admit(site)).token;
     refused['token_invalid, a new forgery each time'] = site.direct(
@@ -86,8 +86,8 @@ export const refusals: Scenario = {
     );
 
     const subjects = {
-      'Empty handler': { call: askingForPage(empty.grpc, CHECK, [token]), processes: { service: empty.pid } },
-      Allowed: allowing.direct(askingForPage(allowing.grpc, CHECK, [token])),
+      'Empty handler': checkingEmpty(empty, page(token)),
+      Allowed: checking(allowing, page(token)),
       ...refused,
     };
     // The refusals warm one process together, while these two have a process each.
