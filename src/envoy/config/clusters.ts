@@ -14,8 +14,8 @@ const MAX_OPEN = 1_000_000;
 export const RETRY_UNSENT: Config = {
   retry_on: 'connect-failure,refused-stream',
   num_retries: 3,
-  // For gRPC services the default starts at a second.
-  retry_back_off: { base_interval: '0.005s', max_interval: '0.02s' },
+  // For a gRPC service the base is a second by default, and Envoy takes the maximum as each attempt's time-out too.
+  retry_back_off: { base_interval: '0.005s', max_interval: '60s' },
   retry_host_predicate: [
     {
       name: 'envoy.retry_host_predicates.previous_hosts',
