@@ -119,7 +119,8 @@ export class Decider {
     if (isRefusal(bearer)) return bearer;
     const { grant } = bearer;
     // A request is the contract's, in events and in its count of refusals, only once its sender has proved the key.
-    const unproven = grant.binding && (await proofs.checkBinding(grant.binding, request, tokenOf(credential)));
+    const unproven =
+      grant.binding && (await proofs.checkBinding(grant.binding, request, tokenOf(credential), bearer.chain.tag));
     if (unproven) return unproven;
     nameBearer(facts, bearer);
 

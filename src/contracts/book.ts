@@ -1,13 +1,15 @@
 import { ceilingsOf, drawLimits, NEVER } from '../admission/chain.ts';
 import type { Offer, PolicySource } from '../policy/model.ts';
-import { type Refusal, refuse } from '../protocol/reasons.ts';
+import { isRefusal, type Refusal, refuse } from '../protocol/reasons.ts';
 import { accountOf, isContractId, tagOf } from '../redis/ids.ts';
 import { channels, keys } from '../redis/keys.ts';
+import { NotReplicatedError } from '../redis/replication.ts';
 import { loadScript, type Script } from '../redis/script.ts';
 import type { RunOptions, Store } from '../redis/store.ts';
 import type { View } from './records.ts';
 
 const READ = loadScript('./read.lua', import.meta.url);
+const LIST = loadScript('./list.lua', import.meta.url);
 
 /** Few enough that a read does not hold up decisions. */
 const READ_STEP = 25;
@@ -50,6 +52,17 @@ const DECLINED = {
   state_changed: refuse('state_conflict'),
 };
 
+const UNCONFIRMED = refuse(
+  'unavailable',
+  'The change is in force, but too few Redis replicas have confirmed it, so a failover could undo it. Make it again.',
+);
+
+function orRefusal<Result>(result: Result | Declined): Result | Refusal {
+  if (!isRefusal(result)) return result as Result;
+  const { refused, at } = result as Declined;
+  return { ...DECLINED[refused], renewableAt: at && at < NEVER ? at : undefined };
+}
+
 /** An offer as terms.lua takes it. */
 export const offerInput = (offer: Offer): object => ({
   ttlMs: offer.ttlMs,
@@ -61,6 +74,7 @@ export const offerInput = (offer: Offer): object => ({
 export class Book {
   readonly #store: Store;
   readonly #policy: PolicySource;
+  readonly #unlisted = new Set<string>();
 
   constructor(store: Store, policy: PolicySource) {
     this.#store = store;
@@ -74,20 +88,50 @@ export class Book {
   }
 
   /** For a script that may decline. */
-  async attempt<Result extends object>(
+  async attempt<Result>(script: Script, tag: string, input: object): Promise<Result | Refusal> {
+    return orRefusal(await this.run<Result | Declined>(script, tag, input));
+  }
+
+  /**
+   * For an operator's change, which is acknowledged only once it would survive a failover. `finish` runs whenever the
+   * primary has applied it, so that a change that is in force never lacks its event.
+   */
+  async commit<Result, Outcome>(
     script: Script,
     tag: string,
     input: object,
-    options?: RunOptions,
-  ): Promise<Result | Refusal> {
-    const result = await this.run<Result | Declined>(script, tag, input, options);
-    if (!('refused' in result)) return result;
-    return { ...DECLINED[result.refused], renewableAt: result.at && result.at < NEVER ? result.at : undefined };
+    finish: (result: Result) => Outcome,
+  ): Promise<Outcome | Refusal> {
+    const conclude = (reply: Result | Declined): Outcome | Refusal => {
+      const result = orRefusal(reply);
+      return isRefusal(result) ? result : finish(result);
+    };
+    try {
+      return conclude(await this.run(script, tag, input, { durable: true }));
+    } catch (error) {
+      if (!(error instanceof NotReplicatedError)) throw error;
+      const outcome = conclude(JSON.parse(error.result.toString()));
+      return isRefusal(outcome) ? outcome : UNCONFIRMED;
+    }
   }
 
-  /** Puts a tenant on the list that the sweep and the operator's views go by. Call it before the tenant's first write. */
+  /**
+   * Puts a tenant on the list that the sweep and the operator's views go by. Call it before the tenant's first write.
+   * It never rejects: the list is on one shard of a cluster, whose loss must not stop the tenants of the others.
+   */
   async list(tag: string): Promise<void> {
-    await this.#store.client.zadd(keys.tenants, Math.floor(this.#store.now()), tag);
+    await this.#store.run(LIST, [keys.tenants], [tag]).then(
+      () => this.#unlisted.delete(tag),
+      () => this.#unlisted.add(tag),
+    );
+  }
+
+  /** Lists the tenants that could not be listed at the time. */
+  async relist(): Promise<void> {
+    for (const tag of this.#unlisted) {
+      await this.list(tag);
+      if (this.#unlisted.has(tag)) return;
+    }
   }
 
   async find(id: string): Promise<View | undefined> {

@@ -8,6 +8,11 @@ import type { Author } from './service.ts';
 
 const CLOSE = loadScript('./close.lua', import.meta.url);
 
+interface Closed {
+  readonly changed: boolean;
+  readonly view: View;
+}
+
 /** Ends, denies or revokes a contract. `ban` is what revoking a root imposes. */
 export async function closeContract(
   book: Book,
@@ -26,8 +31,11 @@ export async function closeContract(
     audited: byOperator,
     ...ban,
   };
-  const result = await book.attempt<{ changed: boolean; view: View }>(CLOSE, tagOf(id), input, { durable: byOperator });
-  if (isRefusal(result)) return result;
-  if (result.changed) recorder.change({ ...change, ...eventNames(result.view.record) });
-  return result.view;
+  const finish = ({ changed, view }: Closed): View => {
+    if (changed) recorder.change({ ...change, ...eventNames(view.record) });
+    return view;
+  };
+  if (byOperator) return book.commit(CLOSE, tagOf(id), input, finish);
+  const result = await book.attempt<Closed>(CLOSE, tagOf(id), input);
+  return isRefusal(result) ? result : finish(result);
 }

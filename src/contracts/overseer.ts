@@ -21,7 +21,6 @@ const AMEND = loadScript('./amend.lua', import.meta.url);
 const BAN = loadScript('./ban.lua', import.meta.url);
 const LIFT = loadScript('./lift.lua', import.meta.url);
 
-const DURABLE = { durable: true };
 const NOT_FOUND = refuse('not_found', 'No contract has this id.');
 
 /** What `impose` in bans.lua stores. */
@@ -155,9 +154,11 @@ export class Overseer implements Oversight {
       change: JSON.stringify(change),
       forMs,
     };
-    const inForce = toBan(await this.#book.run<BanEntry>(BAN, tag, input, DURABLE));
-    this.#recorder.change({ ...change, tenant, until: inForce.until });
-    return inForce;
+    return this.#book.commit(BAN, tag, input, (entry: BanEntry) => {
+      const inForce = toBan(entry);
+      this.#recorder.change({ ...change, tenant, until: inForce.until });
+      return inForce;
+    });
   }
 
   async lift(ban: Ban, author: Author): Promise<Ban | Refusal> {
@@ -168,15 +169,11 @@ export class Overseer implements Oversight {
     const ids = [accountUnder(ban), ...offers.map((offer) => accountUnder({ ...ban, offer }))];
     const { tenant } = namesOf(ban.name);
     const change = { event: 'ban_lifted', ...author, ...ban };
-    const lifted = await this.#book.run<boolean>(
-      LIFT,
-      tenantTag(tenant),
-      { ids, change: JSON.stringify(change) },
-      DURABLE,
-    );
-    if (!lifted) return refuse('not_found', `No ban is in force on this ${ban.level}.`);
-    this.#recorder.change({ ...change, tenant });
-    return ban;
+    return this.#book.commit(LIFT, tenantTag(tenant), { ids, change: JSON.stringify(change) }, (lifted: boolean) => {
+      if (!lifted) return refuse('not_found', `No ban is in force on this ${ban.level}.`);
+      this.#recorder.change({ ...change, tenant });
+      return ban;
+    });
   }
 
   async bans(): Promise<BanInForce[]> {
@@ -218,9 +215,9 @@ export class Overseer implements Oversight {
       audited: true,
       ...more,
     };
-    const view = await this.#book.attempt<View>(script, tagOf(id), input, DURABLE);
-    if (isRefusal(view)) return view;
-    this.#recorder.change({ ...change, ...eventNames(view.record) });
-    return toContract(view);
+    return this.#book.commit(script, tagOf(id), input, (view: View) => {
+      this.#recorder.change({ ...change, ...eventNames(view.record) });
+      return toContract(view);
+    });
   }
 }

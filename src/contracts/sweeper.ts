@@ -61,6 +61,7 @@ export async function sweepForever(parts: SweeperParts, signal: AbortSignal): Pr
   };
   let cursor = '0';
   while (await sleep(INTERVAL_MS, true, { signal }).catch(() => false)) {
+    await parts.book.relist();
     // The store logs an outage, and the next round makes up for this one.
     const [next, listed] = await parts.store.client
       .zscan(keys.tenants, cursor, 'COUNT', TENANTS_A_ROUND)

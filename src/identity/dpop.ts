@@ -35,6 +35,8 @@ export interface ProvenRequest {
   readonly path: string;
   /** The token that came with the request, which the proof must name. */
   readonly accessToken?: string;
+  /** The caller's tenant, on whose shard the proof's use is recorded. */
+  readonly tag: string;
 }
 
 interface ProofKey {
@@ -86,11 +88,11 @@ export class Proofs {
     }
     // A copy, because a slice would keep the whole proof in memory.
     if (!known) this.#keys.set(Buffer.from(header).toString(), signer);
-    return this.#mismatch(claims, request) ?? (await this.#use(signer.jkt, claims));
+    return this.#mismatch(claims, request) ?? (await this.#use(request.tag, signer.jkt, claims));
   }
 
   /** Whether the sender of a request holds what its token is bound to. */
-  async checkBinding(binding: Binding, request: EdgeRequest, token: string): Promise<Refusal | undefined> {
+  async checkBinding(binding: Binding, request: EdgeRequest, token: string, tag: string): Promise<Refusal | undefined> {
     if ('spiffeId' in binding) {
       if (request.principal === binding.spiffeId) return undefined;
       const sent = request.principal ? 'another' : 'none';
@@ -98,7 +100,7 @@ export class Proofs {
     }
     const { method, host, path, headers } = request;
     if (!headers.dpop) return refuse('proof_invalid', 'The token is bound to a key, and there is no DPoP header.');
-    const result = await this.verify(headers.dpop, { method, host, path, accessToken: token }, binding.jkt);
+    const result = await this.verify(headers.dpop, { method, host, path, accessToken: token, tag }, binding.jkt);
     return isRefusal(result) ? result : undefined;
   }
 
@@ -113,12 +115,12 @@ export class Proofs {
     return undefined;
   }
 
-  async #use(jkt: string, { jti, iat }: JWTPayload): Promise<{ jkt: string } | Refusal> {
+  async #use(tag: string, jkt: string, { jti, iat }: JWTPayload): Promise<{ jkt: string } | Refusal> {
     if (typeof jti !== 'string' || jti === '') return refuseProof('has no "jti" claim');
     if (iat === undefined || !Number.isFinite(iat * 1000)) return refuseProof('has no "iat" claim');
     const madeAt = Math.floor(iat * 1000);
     // Named by what was signed, not by the string: anyone can turn an ECDSA signature into a second valid one.
-    const key = keys.proof(digestId(jkt, jti));
+    const key = keys.proof(tag, digestId(jkt, jti));
     const args = [madeAt - WINDOW_S * 1000, madeAt + WINDOW_S * 1000, uniqueId()];
     const outcome = (await this.#store.run(USE_PROOF, [key], args)).toString();
     if (outcome === 'accepted') return { jkt };

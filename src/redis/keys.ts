@@ -47,8 +47,8 @@ export const keys = {
   usage: (stepMs: number, step: number): string => `${FORMAT}:{usage}:${stepMs}:${step}`,
   /** String: how much of a rate has been used. */
   bucket: (tag: string, id: string): string => `${FORMAT}:{${tag}}:bucket:${id}`,
-  /** String: marks a DPoP proof as used. It is touched alone, so it needs no tag. */
-  proof: (id: string): string => `${FORMAT}:proof:${id}`,
+  /** String: marks a DPoP proof as used. */
+  proof: (tag: string, id: string): string => `${FORMAT}:{${tag}}:proof:${id}`,
   /** String: the result of a script that must not run twice. It takes its tag from the script's first key. */
   receipt: (firstKey: string, id: string): string => beside(firstKey, `receipt:${id}`),
   /** Never written. See script.ts. */

@@ -7,6 +7,7 @@ import type { TokenReply } from '../../protocol/contract.ts';
 import { PATHS } from '../../protocol/names.ts';
 import { isRefusal, type Refusal, refuse } from '../../protocol/reasons.ts';
 import { tokenReplySchema } from '../../protocol/schemas.ts';
+import { tagOf, tenantTag } from '../../redis/ids.ts';
 import { originOf, refusalFor } from '../app.ts';
 import type { AgentDependencies } from './dependencies.ts';
 import { assertionFor, CHILD_CANNOT_NEGOTIATE, identify, peerOf } from './holder.ts';
@@ -21,10 +22,12 @@ const BINDING_REQUIRED = refuse(
 export const tokenRoute: FastifyPluginAsyncZod<AgentDependencies> = async (app, dependencies) => {
   const { policy, negotiation, tokens, proofs } = dependencies;
 
-  async function bindingOf(request: FastifyRequest): Promise<Binding | Refusal | undefined> {
+  async function bindingOf(request: FastifyRequest, holder: Holder): Promise<Binding | Refusal | undefined> {
     const { dpop } = request.headers;
-    if (dpop !== undefined)
-      return proofs.verify(String(dpop), { method: 'POST', host: request.host, path: request.url });
+    if (dpop !== undefined) {
+      const tag = 'child' in holder ? tagOf(holder.child) : tenantTag(holder.tenant);
+      return proofs.verify(String(dpop), { method: 'POST', host: request.host, path: request.url, tag });
+    }
     const spiffeId = peerOf(request);
     return spiffeId === undefined ? undefined : { spiffeId };
   }
@@ -50,7 +53,7 @@ export const tokenRoute: FastifyPluginAsyncZod<AgentDependencies> = async (app, 
     if (isRefusal(holder)) {
       return asked.asClient && holder.refused !== 'unavailable' ? { ...holder, error: 'invalid_client' } : holder;
     }
-    const binding = await bindingOf(request);
+    const binding = await bindingOf(request, holder);
     if (isRefusal(binding)) return binding;
     // Checked first as well, so that a call that cannot get a token leaves no contract behind.
     if (!binding && asked.offer !== undefined && needsBinding(asked.offer)) return BINDING_REQUIRED;
