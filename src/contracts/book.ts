@@ -27,6 +27,7 @@ const KEYS = [
   keys.bans,
   keys.audit,
   keys.refusals,
+  keys.notices,
 ];
 
 /** What `refusal` in records.lua returns. */

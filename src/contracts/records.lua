@@ -4,7 +4,7 @@
 -- draw's id (the root contract that `offer:NAME` finds).
 -- @include ../admission/accounts.lua
 
-local ACCOUNTS, LEASES, RECORDS, CREATED, WAITING, CHILDREN, DUE, RETIRED, BANS, AUDIT, REFUSALS = unpack(KEYS)
+local ACCOUNTS, LEASES, RECORDS, CREATED, WAITING, CHILDREN, DUE, RETIRED, BANS, AUDIT, REFUSALS, NOTICES = unpack(KEYS)
 local input = cjson.decode(ARGV[1])
 local book = openBook(ACCOUNTS)
 
@@ -111,6 +111,7 @@ local function stopWaiting(id, chain)
   if chain[#chain][STATE] == PENDING then
     addTo(chain, WORKLOAD, PENDING_COUNT, -1)
     redis.call('ZREM', WAITING, id)
+    redis.call('ZREM', NOTICES, id)
   end
 end
 

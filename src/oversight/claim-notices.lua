@@ -7,13 +7,11 @@
 -- @once
 local pending, notices = KEYS[1], KEYS[2]
 
-local answered = redis.call('ZDIFF', 2, notices, pending)
-for _, id in ipairs(answered) do
-  redis.call('ZREM', notices, id)
-end
-local new = redis.call('ZDIFF', 2, pending, notices)
-for _, id in ipairs(new) do
-  redis.call('ZADD', notices, now, id)
+-- A contract leaves both sets together, so if they are of one size nothing is new.
+if redis.call('ZCARD', pending) > redis.call('ZCARD', notices) then
+  for _, id in ipairs(redis.call('ZDIFF', 2, pending, notices)) do
+    redis.call('ZADD', notices, now, id)
+  end
 end
 
 local claimed = redis.call('ZRANGE', notices, '-inf', now, 'BYSCORE', 'LIMIT', 0, ARGV[2])

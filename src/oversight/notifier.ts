@@ -71,8 +71,7 @@ export class Notifier {
   async #deliverDue(): Promise<void> {
     try {
       await this.#tenants.visitChanged(async (tag) => {
-        const { client } = this.#store;
-        if (await client.exists(keys.pending(tag))) this.#dueAt.set(tag, 0);
+        if (await this.#store.client.exists(keys.pending(tag))) this.#dueAt.set(tag, 0);
       });
       const due = [...this.#dueAt].flatMap(([tag, at]) => (at <= this.#store.now() ? [tag] : []));
       await forEachTenant(due, (tag) => this.#deliverFor(tag));
