@@ -3,6 +3,15 @@ import { sleep, wait } from './waiting.ts';
 
 const UNIT_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, min: 60_000, h: 3_600_000, d: 86_400_000 };
 
+const REMIND_EVERY_MS = 250;
+
+export interface Slot {
+  /** May be called more than once. */
+  leave(): void;
+  /** Called again and again while another request waits for a slot. */
+  onWanted?: () => void;
+}
+
 /** Reads a rate as the site writes it: `50/s`, `600/min`, `100/1m30s`. */
 function readRate(rate: string): { count: number; periodMs: number } {
   const [count, period = ''] = rate.split('/');
@@ -14,19 +23,16 @@ function readRate(rate: string): { count: number; periodMs: number } {
 /** Keeps requests inside a contract's `in_flight` and `rate`, in order of arrival. A child's also count in its parent's. */
 export class Queue {
   readonly #parent?: Queue;
-  readonly #waiting = new Set<{ resolve(): void; reject(error: unknown): void }>();
+  readonly #waiting = new Map<Slot, { resolve(): void; reject(error: unknown): void }>();
+  readonly #held = new Set<Slot>();
+  #reminder?: ReturnType<typeof setInterval>;
   #limit = 1;
-  #open = 0;
   #intervalMs = 0;
   #burstMs = 0;
   #nextAt = Number.NEGATIVE_INFINITY;
 
   constructor(parent?: Queue) {
     this.#parent = parent;
-  }
-
-  get hasWaiters(): boolean {
-    return this.#waiting.size > 0 || this.#parent?.hasWaiters === true;
   }
 
   follow({ in_flight = Number.POSITIVE_INFINITY, rate = '1/0s' }: BudgetDocument): void {
@@ -38,36 +44,29 @@ export class Queue {
     this.#admit();
   }
 
-  /** Waits for a slot, and gives the function that frees it. That may be called more than once. */
-  async enter(signal: AbortSignal): Promise<() => void> {
-    let held = false;
-    let leaveParent: (() => void) | undefined;
-    const leave = (): void => {
-      if (!held) return;
-      held = false;
-      leaveParent?.();
-      this.#open--;
-      this.#admit();
+  async enter(signal: AbortSignal): Promise<Slot> {
+    let above: Slot | undefined;
+    const slot: Slot = {
+      leave: () => {
+        above?.leave();
+        this.#waiting.delete(slot);
+        this.#held.delete(slot);
+        this.#admit();
+      },
     };
-    await wait<void>(signal, (resolve, reject) => {
-      const waiter = {
-        resolve: () => {
-          held = true;
-          resolve();
-        },
-        reject,
-      };
-      this.#waiting.add(waiter);
-      this.#admit();
-      return () => this.#waiting.delete(waiter);
-    });
     try {
-      leaveParent = await this.#parent?.enter(signal);
+      await wait<void>(signal, (resolve, reject) => {
+        this.#waiting.set(slot, { resolve, reject });
+        this.#admit();
+        return slot.leave;
+      });
+      above = await this.#parent?.enter(signal);
     } catch (error) {
-      leave();
+      slot.leave();
       throw error;
     }
-    return leave;
+    if (above) above.onWanted = () => slot.onWanted?.();
+    return slot;
   }
 
   /** Waits until the rate has room for one more request. */
@@ -81,16 +80,26 @@ export class Queue {
 
   /** Fails every request that is waiting. */
   close(error: Error): void {
-    for (const waiter of this.#waiting) waiter.reject(error);
+    for (const waiter of this.#waiting.values()) waiter.reject(error);
     this.#waiting.clear();
+    this.#admit();
   }
 
   #admit(): void {
-    for (const waiter of this.#waiting) {
-      if (this.#open >= this.#limit) return;
-      this.#waiting.delete(waiter);
-      this.#open++;
+    for (const [slot, waiter] of this.#waiting) {
+      if (this.#held.size >= this.#limit) {
+        this.#reminder ??= setInterval(() => this.#remind(), REMIND_EVERY_MS);
+        return;
+      }
+      this.#waiting.delete(slot);
+      this.#held.add(slot);
       waiter.resolve();
     }
+    clearInterval(this.#reminder);
+    this.#reminder = undefined;
+  }
+
+  #remind(): void {
+    for (const slot of [...this.#held]) slot.onWanted?.();
   }
 }

@@ -34,7 +34,7 @@ export class Renewal {
   #schedule(): void {
     clearTimeout(this.#timer);
     const leftMs = this.#expiresAt - this.#now();
-    if (leftMs < LAST_CHANCE_MS) return;
+    if (Number.isNaN(leftMs) || leftMs < LAST_CHANCE_MS) return;
     const attempt = async (): Promise<void> => {
       // A failure is tried again in half the time that is left. If none succeeds, requests report the expiry.
       await this.#renew().catch(() => {});

@@ -26,7 +26,7 @@ export class Sender {
     const session = this.#session;
     const { signal } = call.request;
     await session.open(signal);
-    const leave = await session.queue.enter(signal);
+    const slot = await session.queue.enter(signal);
     try {
       await this.#stopIfSpent(call);
       const response = await this.#exchange(call);
@@ -37,10 +37,10 @@ export class Sender {
         session.note(error);
         throw error;
       }
-      const explain = (error: unknown) => (call.request.signal.aborted ? Promise.resolve(error) : this.#explain(error));
-      return holdUntilRead(response, { leave, isWanted: () => session.queue.hasWaiters, explain }, session.settings);
+      const explain = (error: unknown) => this.#explain(error, call);
+      return holdUntilRead(response, slot, explain, session.settings);
     } catch (error) {
-      leave();
+      slot.leave();
       throw error;
     }
   }
@@ -88,7 +88,8 @@ export class Sender {
   }
 
   /** A response that the site cut looks like any broken connection, until the contract's state is read. */
-  async #explain(error: unknown): Promise<unknown> {
+  async #explain(error: unknown, { request }: Call): Promise<unknown> {
+    if (request.signal.aborted) return error;
     const contract = await this.#session.status(AbortSignal.timeout(EXPLAIN_WITHIN_MS)).catch(() => undefined);
     return (contract && errorForState(contract)) ?? error;
   }

@@ -118,6 +118,7 @@ export class Session {
   });
 
   async #negotiate(signal: AbortSignal): Promise<Contract> {
+    if (this.#over) throw this.#over;
     const { offer, purpose, scope, budget, ttl } = this.settings;
     const body = { offer, purpose, scope, budget, ttl };
     return this.#adopt(await this.#watch(this.#api.contracts<Contract>('POST', '', signal, body)));
@@ -127,7 +128,7 @@ export class Session {
     if (contract.budget.mutations > 0 && this.#contract?.budget.mutations === 0) this.#token = undefined;
     this.#contract = contract;
     this.queue.follow(contract.budget);
-    if (this.settings.renew) this.#renewal.follow(contract);
+    if (this.settings.renew && !this.#over) this.#renewal.follow(contract);
     this.note(errorForState(contract));
     return contract;
   }

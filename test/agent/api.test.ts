@@ -98,7 +98,7 @@ describe('discovery', () => {
 
   test('the key set holds no private part', async () => {
     const { keys } = (await site.send(PATHS.jwks)).json;
-    expect(keys.map((key) => [typeof key.kid, key.d])).toEqual([['string', undefined]]);
+    expect(new Set(keys.map((key) => `${typeof key.x} ${typeof key.d}`))).toEqual(new Set(['string undefined']));
   });
 
   test('the OpenAPI document describes each call, and its references resolve', async () => {
@@ -256,7 +256,7 @@ describe('children', () => {
     ]);
     expect(reasons.map(({ json }) => json.reason)).toEqual([
       ...Array(5).fill('not_found'),
-      ...['offer_not_available', 'offer_not_available', 'out_of_scope', 'forbidden', 'token_invalid'],
+      ...['offer_not_available', 'offer_not_available', 'out_of_scope', 'state_conflict', 'token_invalid'],
     ]);
   });
 

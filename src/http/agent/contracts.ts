@@ -3,7 +3,7 @@ import type { FastifyPluginAsyncZod } from 'fastify-type-provider-zod';
 import { z } from 'zod';
 import type { Held, Holder } from '../../contracts/service.ts';
 import { PATHS } from '../../protocol/names.ts';
-import { isRefusal, type Refusal, refuse } from '../../protocol/reasons.ts';
+import { isRefusal, type Refusal } from '../../protocol/reasons.ts';
 import { childSchema, contractSchema } from '../../protocol/schemas.ts';
 import type { AgentDependencies } from './dependencies.ts';
 import { assertionFor, CHILD_CANNOT_NEGOTIATE, holderOf } from './holder.ts';
@@ -88,14 +88,7 @@ export const contractRoutes: FastifyPluginAsyncZod<AgentDependencies> = async (a
   app.post(
     `${ONE}/renew`,
     { schema: { summary: 'Carry a contract into the next period', params, response } },
-    async (request, reply) => {
-      const holder = caller(request);
-      const { id } = request.params;
-      if ('child' in holder && holder.child === id) {
-        return reply.refuse(refuse('forbidden', 'A child cannot extend its own life. It is renewed with its parent.'));
-      }
-      return show(reply, await negotiation.renew(holder, id));
-    },
+    async (request, reply) => show(reply, await negotiation.renew(caller(request), request.params.id)),
   );
 
   app.post(

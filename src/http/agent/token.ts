@@ -19,6 +19,12 @@ const BINDING_REQUIRED = refuse(
   'This offer gives only bound tokens. Send a DPoP proof or a SPIFFE client certificate.',
 );
 
+const pending = (contract: string): TokenRefusal => ({
+  ...refuse('contract_inactive', 'The contract is waiting for approval.'),
+  error: 'authorization_pending',
+  members: { contract, state: 'pending' },
+});
+
 export const tokenRoute: FastifyPluginAsyncZod<AgentDependencies> = async (app, dependencies) => {
   const { policy, negotiation, tokens, proofs } = dependencies;
 
@@ -41,11 +47,7 @@ export const tokenRoute: FastifyPluginAsyncZod<AgentDependencies> = async (app, 
       return refuse('request_invalid', `Give a contract's id in contract, or the scope ${OFFER_SCOPE}NAME.`);
     }
     const held = await negotiation.findOrNegotiate(holder, asked.offer, asked.purpose);
-    if (isRefusal(held)) return held;
-    const { id, state } = held.contract;
-    if (state !== 'pending') return id;
-    const pending = refuse('contract_inactive', 'The contract is waiting for approval.');
-    return { ...pending, error: 'authorization_pending', members: { contract: id, state } };
+    return isRefusal(held) ? held : held.contract.id;
   }
 
   async function grant(request: FastifyRequest, asked: TokenRequest): Promise<TokenReply | TokenRefusal> {
@@ -60,7 +62,7 @@ export const tokenRoute: FastifyPluginAsyncZod<AgentDependencies> = async (app, 
     const id = await contractFor(holder, asked);
     if (isRefusal(id)) return id;
     const held = await negotiation.authorizeToken(holder, id);
-    if (isRefusal(held)) return held;
+    if (isRefusal(held)) return held.members?.state === 'pending' ? pending(id) : held;
     if (!binding && needsBinding(held.contract.offer)) return BINDING_REQUIRED;
 
     const { token, expiresInS } = await tokens.issue({ ...held.grant, classes: asked.classes, binding });
