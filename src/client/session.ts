@@ -5,10 +5,11 @@ import { ContractOverError, errorForState } from './errors.ts';
 import type { Settings } from './options.ts';
 import { Queue } from './queue.ts';
 import { Renewal } from './renewal.ts';
-import { shared } from './waiting.ts';
+import { shared, sleep } from './waiting.ts';
 
 /** Under the idle time-outs that proxies commonly have. */
 const LONG_POLL_S = 25;
+const SHORT_POLL_MS = 1000;
 /** The share of a token's life after which it is replaced. */
 const TOKEN_USE = 0.8;
 
@@ -99,7 +100,14 @@ export class Session {
     this.#discovery ??= await this.#api.discover(signal);
     let contract = await this.status(signal);
     if (contract.state === 'pending' && !known) this.settings.onPending?.(contract);
-    while (contract.state === 'pending') contract = await this.update('GET', `?wait=${LONG_POLL_S}`, signal);
+    while (contract.state === 'pending') {
+      contract = await this.update('GET', `?wait=${LONG_POLL_S}`, signal).catch(async (error) => {
+        // The site bounds its long polls, and a person may take far longer to answer than a retry is given.
+        if (error.reason !== 'in_flight_exceeded') throw error;
+        await sleep(SHORT_POLL_MS, signal);
+        return this.status(signal);
+      });
+    }
   });
 
   readonly #refresh = shared(async (signal): Promise<Token> => {

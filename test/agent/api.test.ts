@@ -98,7 +98,7 @@ describe('discovery', () => {
 
   test('the key set holds no private part', async () => {
     const { keys } = (await site.send(PATHS.jwks)).json;
-    expect(new Set(keys.map((key) => `${typeof key.x} ${typeof key.d}`))).toEqual(new Set(['string undefined']));
+    expect(new Set(keys.map((key) => `${typeof key.kty} ${typeof key.d}`))).toEqual(new Set(['string undefined']));
   });
 
   test('the OpenAPI document describes each call, and its references resolve', async () => {

@@ -1,3 +1,6 @@
+import { execFile } from 'node:child_process';
+import { promisify } from 'node:util';
+import { gzipSync } from 'node:zlib';
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
 import {
   AdmissionError,
@@ -128,6 +131,32 @@ describe('as a fetch', () => {
     expect(response.clone()).toMatchObject({ url, status: 201, ok: true, redirected: false });
     expect((await response.formData()).get('a')).toBe('é');
     expect((await api.fetch('/docs', { method: 'HEAD' })).body).toBeNull();
+  });
+
+  test('a compressed body is decoded once, and can be read into a buffer of the caller', async () => {
+    site.origin.handle('/docs/zipped', (_, response) =>
+      response.writeHead(200, { 'content-encoding': 'gzip' }).end(gzipSync('text')),
+    );
+    const reader = (await (await agent()).fetch('/docs/zipped')).body.getReader({ mode: 'byob' });
+    expect(String(Buffer.from((await reader.read(new Uint8Array(16))).value))).toBe('text');
+    expect((await reader.read(new Uint8Array(16))).done).toBe(true);
+  });
+
+  test('a program can install it as the global fetch, aborts after a collection, and exits by itself', async () => {
+    const program = `
+      import { createClient } from 'admitd/client';
+      globalThis.fetch = createClient({ site: process.env.SITE, offer: 'all', credential: process.env.JWT }).fetch;
+      const controller = new AbortController();
+      const { signal } = controller;
+      await Promise.all(Array.from({ length: 30 }, () => fetch('/docs', { signal })));
+      const held = await fetch('/docs?hold', { signal });
+      await new Promise(setImmediate);
+      gc();
+      controller.abort();
+      console.log(await held.text().catch((error) => error.name));`;
+    const env = { SITE: site.edge, JWT: await site.jwt() };
+    const flags = ['--expose-gc', '--input-type=module', '--eval', program];
+    expect(await promisify(execFile)(process.execPath, flags, { env })).toEqual({ stdout: 'AbortError\n', stderr: '' });
   });
 
   test('a stream is sent as a body', async () => {

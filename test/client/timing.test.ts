@@ -98,6 +98,14 @@ test.each([
   expect(api.calls.at).toHaveLength(count);
 });
 
+test('approval is awaited even while the site has no room for a long poll', async () => {
+  const approvedAt = Date.now() + 600_000;
+  const fetch = async ({ search }) =>
+    search ? refusal('in_flight_exceeded') : Response.json({ id: 'c', budget: {}, state: stateNow() });
+  const stateNow = () => (Date.now() < approvedAt ? 'pending' : 'active');
+  expect((await settled(scripted(() => new Response(), { fetch }).ready())).state).toBe('active');
+});
+
 test("proofs are dated by the site's clock", async () => {
   const api = scripted((headers) => new Response(headers.get('dpop')), { dpop: true, aheadMs: 600_000 });
   const proof = decodeJwt(await (await api.fetch('/a?secret#b')).text());
