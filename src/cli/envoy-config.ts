@@ -18,6 +18,9 @@ interface Flags {
   readonly tlsKey?: string;
   readonly tlsClientCa?: string;
   readonly adminPort?: number;
+  readonly probes?: Endpoint;
+  readonly traces?: URL;
+  readonly tracesPercent?: number;
   readonly admitd?: string[];
   readonly grpc?: Endpoint[];
   readonly agent?: Endpoint[];
@@ -34,6 +37,8 @@ const NEEDS: [keyof Flags, keyof Flags][] = [
   ['tlsCert', 'tlsKey'],
   ['tlsKey', 'tlsCert'],
   ['tlsClientCa', 'tlsCert'],
+  ['probes', 'adminPort'],
+  ['tracesPercent', 'traces'],
   ['grpcName', 'grpcCa'],
   ['grpcClientCert', 'grpcCa'],
   ['grpcClientCert', 'grpcClientKey'],
@@ -73,6 +78,8 @@ function optionsOf(flags: Flags): Omit<EnvoyOptions, 'policy'> {
     listen: flags.listen,
     tls: cert && key ? { cert, key, clientCa: flags.tlsClientCa } : undefined,
     adminPort: flags.adminPort,
+    probes: flags.probes,
+    traces: flags.traces && { collector: flags.traces, percent: flags.tracesPercent ?? 1 },
     origin: { url: flags.origin, ca: flags.originCa, http2: flags.originHttp2, rewriteHost: flags.rewriteHost },
     originServesOauth: flags.originServesOauth,
     grpc: flags.grpc ?? at(9001),
@@ -96,7 +103,11 @@ export const envoyConfigCommand = new Command('envoy-config')
   .option('--tls-cert <file>', 'a certificate, to listen with TLS')
   .option('--tls-key <file>', "the certificate's key")
   .option('--tls-client-ca <file>', 'verify the certificate of any client that shows one (SPIFFE)')
+  .optionsGroup('Watching Envoy:')
   .option('--admin-port <number>', "turn on Envoy's admin interface, on loopback", wholeNumber(1, 65_535))
+  .option('--probes <host:port>', "a listener for that interface's /ready and /stats/prometheus alone", parseListen)
+  .option('--traces <url>', "an OTLP/HTTP collector for Envoy's spans, such as http://collector:4318", parseOrigin)
+  .option('--traces-percent <number>', 'how many requests in 100 start a trace (default: 1)', wholeNumber(0, 100))
   .optionsGroup('The origin:')
   .addOption(
     new Option('--origin <url>', 'where admitted requests go')

@@ -6,7 +6,9 @@ import { collectDefaultMetrics, Registry } from 'prom-client';
 import { EnvoyServer, type GrpcTls } from '../envoy/server.ts';
 import { createAgentApi } from '../http/agent/api.ts';
 import { createProbes, withReadiness } from '../http/probes.ts';
+import { addSpans } from '../http/spans.ts';
 import { duration } from '../policy/units.ts';
+import { openTraces } from '../telemetry/traces.ts';
 import { openCore } from './core.ts';
 import { formatAddress } from './flags.ts';
 import { openOperatorSide } from './operator-side.ts';
@@ -37,6 +39,7 @@ export async function runReplica(flags: ServeFlags): Promise<never> {
   );
   const registry = new Registry();
   collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 100 });
+  const traces = await openTraces(log);
   const core = await openCore(flags, log, registry);
 
   const operatorSide = await openOperatorSide(flags, core);
@@ -44,8 +47,12 @@ export async function runReplica(flags: ServeFlags): Promise<never> {
 
   let ready = false;
   const probes = createProbes(registry, () => ready);
-  const envoy = new EnvoyServer({ ...core, wiring: flags.wiring });
+  const envoy = new EnvoyServer({ ...core, wiring: flags.wiring }, traces);
   const agentApi = withReadiness(createAgentApi(core), () => ready);
+  if (traces) {
+    core.recorder.also(traces);
+    addSpans(agentApi, traces);
+  }
   const [grpcPort, agent, operator, metrics] = await Promise.all([
     envoy.listen(formatAddress(flags.grpc), tls),
     agentApi.listen(flags.agent),
@@ -65,7 +72,7 @@ export async function runReplica(flags: ServeFlags): Promise<never> {
     sleep(drainTimeoutMs),
   ]);
   envoy.close();
-  await core.close();
+  await Promise.all([core.close(), traces?.close()]);
   log.info('stopped');
   process.exit(0);
 }

@@ -87,6 +87,28 @@ const PROGRAMS = {
     file: 'bin/kubectl',
     advice: 'Put kubectl on PATH, or install micromamba.',
   },
+  prometheus: {
+    commands: ['prometheus'],
+    package: 'prometheus',
+    version: '2.34.0',
+    file: 'bin/prometheus',
+    advice: 'Put prometheus on PATH (apt install prometheus, brew install prometheus), or install micromamba.',
+  },
+  promtool: {
+    commands: ['promtool'],
+    package: 'prometheus',
+    version: '2.34.0',
+    file: 'bin/promtool',
+    advice: 'Put promtool on PATH (apt install prometheus, brew install prometheus), or install micromamba.',
+  },
+  compose: {
+    commands: ['docker-compose'],
+    minimum: '2.20.0',
+    package: 'docker-compose',
+    version: '5.5.1',
+    file: 'bin/docker-compose',
+    advice: 'Put docker-compose 2.20 or later on PATH, or install micromamba.',
+  },
 } satisfies Record<string, Program>;
 
 export type ProgramName = keyof typeof PROGRAMS;

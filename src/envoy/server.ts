@@ -4,9 +4,11 @@ import { Server, ServerCredentials } from '@grpc/grpc-js';
 import { standingOffer, WITHDRAWN } from '../admission/permit.ts';
 import { namesOf } from '../identity/workload.ts';
 import type { Policy } from '../policy/model.ts';
+import type { Traces } from '../telemetry/traces.ts';
 import { checkHandler } from './check.ts';
 import { Health } from './health.ts';
 import { authorizationService, healthService, processorService } from './protos.ts';
+import { spansOf } from './spans.ts';
 import { type ProcessCall, RequestStream, type StreamParts } from './stream.ts';
 
 /** Above the largest body that a policy can let through to admitd. */
@@ -29,15 +31,17 @@ function credentialsFor(tls: GrpcTls | undefined): ServerCredentials {
 export class EnvoyServer {
   readonly health = new Health();
   readonly #streams = new Set<RequestStream>();
-  readonly #server = new Server({
-    'grpc.enable_channelz': 0,
-    'grpc.max_receive_message_length': MAX_MESSAGE_BYTES,
-    // An Envoy that vanishes without closing its connection must not keep its requests' slots.
-    'grpc.keepalive_time_ms': 2000,
-    'grpc.keepalive_timeout_ms': 4000,
-  });
+  readonly #server: Server;
 
-  constructor(parts: Omit<StreamParts, 'open'>) {
+  constructor(parts: Omit<StreamParts, 'open'>, traces?: Traces) {
+    this.#server = new Server({
+      'grpc.enable_channelz': 0,
+      'grpc.max_receive_message_length': MAX_MESSAGE_BYTES,
+      // An Envoy that vanishes without closing its connection must not keep its requests' slots.
+      'grpc.keepalive_time_ms': 2000,
+      'grpc.keepalive_timeout_ms': 4000,
+      interceptors: traces && [spansOf(traces)],
+    });
     const streamParts = { ...parts, open: this.#streams };
     this.#server.addService(authorizationService, { Check: checkHandler(parts.decider) });
     this.#server.addService(processorService, { Process: (call: ProcessCall) => new RequestStream(call, streamParts) });

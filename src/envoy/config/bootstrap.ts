@@ -1,6 +1,7 @@
 import { admitdClusters, allClusters } from './clusters.ts';
 import { admitdFilters, unavailableReply } from './filters.ts';
 import { bufferBytes, edgeListener } from './listener.ts';
+import { monitoringClusters, probeListeners } from './monitoring.ts';
 import { type Config, type EnvoyOptions, socketAddress, typed } from './options.ts';
 import { routes } from './routes.ts';
 
@@ -37,7 +38,10 @@ export function envoyBootstrap(options: EnvoyOptions): Config {
     admin: adminPort ? { address: socketAddress({ host: '127.0.0.1', port: adminPort }) } : undefined,
     layered_runtime: RUNTIME,
     overload_manager: { resource_monitors: [CONNECTION_LIMIT] },
-    static_resources: { listeners: [edgeListener(options)], clusters: allClusters(options) },
+    static_resources: {
+      listeners: [edgeListener(options), ...probeListeners(options)],
+      clusters: [...allClusters(options), ...monitoringClusters(options)],
+    },
   });
 }
 

@@ -109,14 +109,18 @@ function grpcCluster({ grpc, grpcTls }: EnvoyOptions): Config {
   };
 }
 
-function originCluster({ url, ca = SYSTEM_CA, http2 }: EnvoyOptions['origin']): Config {
+/** A cluster for the origin, or for another HTTP server that a URL names. */
+export function originCluster(
+  { url, ca = SYSTEM_CA, http2 }: EnvoyOptions['origin'],
+  name: string = CLUSTERS.origin,
+): Config {
   const secure = url.protocol === 'https:';
   const host = url.hostname.replace(/^\[|\]$/g, '');
   const port = Number(url.port || (secure ? 443 : 80));
   // Node, Apache and uvicorn close an idle connection after 5 s.
   const protocol = http2 ? { explicit_http_config: { http2_protocol_options: {} } } : http1('4s');
   return {
-    ...cluster(CLUSTERS.origin, [{ host, port }], protocol),
+    ...cluster(name, [{ host, port }], protocol),
     transport_socket: secure ? upstreamTls({ name: host, ca, http2 }) : undefined,
   };
 }

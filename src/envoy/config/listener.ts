@@ -1,5 +1,6 @@
 import type { Policy } from '../../policy/model.ts';
 import { admitdFilters, ROUTER_FILTER, unavailableReply } from './filters.ts';
+import { tracing } from './monitoring.ts';
 import { type Config, type EnvoyOptions, socketAddress, typed } from './options.ts';
 import { routes } from './routes.ts';
 import { downstreamTls } from './tls.ts';
@@ -23,6 +24,7 @@ export function connectionManager(options: EnvoyOptions, name: string, routes: C
     typed_config: typed('filters.network.http_connection_manager.v3.HttpConnectionManager', {
       stat_prefix: name,
       ...settings,
+      tracing: tracing(options),
       request_headers_timeout: '30s',
       // The default of five minutes would end a quiet event stream or WebSocket.
       stream_idle_timeout: '3600s',

@@ -19,6 +19,10 @@ export interface EnvoyOptions {
   readonly tls?: { readonly cert: string; readonly key: string; readonly clientCa?: string };
   /** The port of Envoy's admin interface, which listens on loopback only. Without it there is none. */
   readonly adminPort?: number;
+  /** A listener for the admin interface's `/ready` and `/stats/prometheus` alone. It needs `adminPort`. */
+  readonly probes?: Endpoint;
+  /** An OTLP/HTTP collector for Envoy's own spans, and the share of requests that start a trace. */
+  readonly traces?: { readonly collector: URL; readonly percent: number };
   readonly origin: {
     readonly url: URL;
     /** Verifies an https origin. */
