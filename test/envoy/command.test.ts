@@ -32,9 +32,10 @@ test('Envoy takes the YAML with no warning, the JSON says the same, and the part
   const whole = JSON.parse(json.stdout);
   expect(parse(yaml.stdout, { version: '1.1' })).toEqual(whole);
   expect(whole.admin.address.socket_address.address).toBe('127.0.0.1');
-  const { http_filters, clusters, routes } = parse(parts.stdout);
+  const { http_filters, clusters, routes, delayed_close_timeout } = parse(parts.stdout);
   const manager = whole.static_resources.listeners[0].filter_chains[0].filters[0].typed_config;
   expect(http_filters).toEqual(manager.http_filters.slice(0, -1));
+  expect(delayed_close_timeout).toBe(manager.delayed_close_timeout);
   expect(routes).toEqual(manager.route_config.virtual_hosts[0].routes);
   expect(clusters).toEqual(whole.static_resources.clusters.filter(({ name }) => name !== 'origin'));
 });

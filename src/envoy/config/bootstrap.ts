@@ -1,6 +1,6 @@
 import { admitdClusters, allClusters } from './clusters.ts';
-import { admitdFilters, unavailableReply } from './filters.ts';
-import { bufferBytes, edgeListener } from './listener.ts';
+import { admitdFilters } from './filters.ts';
+import { bufferBytes, edgeListener, requiredSettings } from './listener.ts';
 import { monitoringClusters, probeListeners } from './monitoring.ts';
 import { type Config, type EnvoyOptions, socketAddress, typed } from './options.ts';
 import { routes } from './routes.ts';
@@ -49,7 +49,7 @@ export function envoyBootstrap(options: EnvoyOptions): Config {
 export function envoyParts(options: EnvoyOptions): Config {
   return plain({
     http_filters: admitdFilters(options),
-    local_reply_config: unavailableReply(options),
+    ...requiredSettings(options),
     routes: routes(options),
     per_connection_buffer_limit_bytes: bufferBytes(options.policy),
     clusters: admitdClusters(options),

@@ -17,6 +17,15 @@ export function bufferBytes({ routes, defaultIdempotency }: Policy): number {
   );
 }
 
+/** What admitd needs of any connection manager that runs its filters. */
+export function requiredSettings(options: EnvoyOptions): Config {
+  return {
+    // By default Envoy keeps an HTTP/1 connection open for a second after it has cut the response.
+    delayed_close_timeout: '0s',
+    local_reply_config: unavailableReply(options),
+  };
+}
+
 /** An HTTP connection manager with admitd's filters. Paths are not normalised: admitd refuses what would need it. */
 export function connectionManager(options: EnvoyOptions, name: string, routes: Config[], settings: Config): Config {
   return {
@@ -28,9 +37,7 @@ export function connectionManager(options: EnvoyOptions, name: string, routes: C
       request_headers_timeout: '30s',
       // The default of five minutes would end a quiet event stream or WebSocket.
       stream_idle_timeout: '3600s',
-      // By default Envoy keeps an HTTP/1 connection open for a second after it has cut the response.
-      delayed_close_timeout: '0s',
-      local_reply_config: unavailableReply(options),
+      ...requiredSettings(options),
       http_filters: [...admitdFilters(options), ROUTER_FILTER],
       route_config: { virtual_hosts: [{ name, domains: ['*'], routes }] },
     }),
