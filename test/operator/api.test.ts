@@ -22,7 +22,8 @@ beforeAll(async () => {
 });
 afterAll(() => site?.stop());
 
-const staffJwt = (claims = {}) => staff.sign({ iss: STAFF, aud: 'admitd', sub: 'u-1', realm: { roles: ['staff'] }, ...claims });
+const staffJwt = (claims = {}) =>
+  staff.sign({ iss: STAFF, aud: 'admitd', sub: 'u-1', realm: { roles: ['staff'] }, ...claims });
 const change = (id: string, action: string, json: object, token = site.operatorToken) =>
   site.operator(`/v1/contracts/${id}/${action}`, { json, token });
 const ids = async (query: Record<string, string>) =>
@@ -34,7 +35,11 @@ describe('signing in', () => {
     const calls = Object.entries<object>(paths).flatMap(([path, methods]) =>
       Object.keys(methods).map((method) => `${method.toUpperCase()} ${path.replace(/{(\w+)}/g, ':$1')}`),
     );
-    expect(calls.toSorted()).toEqual(Object.keys(ACCESS).filter((call) => ACCESS[call] !== 'anyone').sort());
+    expect(calls.toSorted()).toEqual(
+      Object.keys(ACCESS)
+        .filter((call) => ACCESS[call] !== 'anyone')
+        .sort(),
+    );
 
     for (const call of calls) {
       const [method, path] = call.split(' ');
@@ -76,7 +81,8 @@ describe('changes', () => {
 
     const token = await site.token(jwt, id, 'read mutate');
     const statuses = [];
-    for (const path of ['/orders/x', '/orders', '/orders']) statuses.push((await site.send(path, { token, json: {} })).status);
+    for (const path of ['/orders/x', '/orders', '/orders'])
+      statuses.push((await site.send(path, { token, json: {} })).status);
     expect(statuses).toEqual([403, 200, 403]);
     expect(site.origin.seen('/orders')).toHaveLength(1);
 
@@ -119,7 +125,10 @@ describe('changes', () => {
       ['/v1/contracts?cursor=x', undefined, /cursor/],
     ];
     for (const [path, json, detail] of mistakes) {
-      expect((await site.operator(path, { json })).json).toMatchObject({ status: 400, detail: expect.stringMatching(detail) });
+      expect((await site.operator(path, { json })).json).toMatchObject({
+        status: 400,
+        detail: expect.stringMatching(detail),
+      });
     }
     expect((await site.operator(`/v1/contracts/${id}`)).json).toEqual(contract);
     for (const unknown of ['nope', '0'.repeat(28)]) {
@@ -152,11 +161,21 @@ describe('the directory', () => {
   test('a search by state follows every way in which a state can change', async () => {
     const claims = { org: 'states' };
     const admit = (terms = {}) => site.admit('docs', { claims, terms });
-    const [active, revoked, banned, ended, expired] = [await admit(), await admit(), await admit(), await admit(), await admit({ ttl: '1s' })];
+    const [active, revoked, banned, ended, expired] = [
+      await admit(),
+      await admit(),
+      await admit(),
+      await admit(),
+      await admit({ ttl: '1s' }),
+    ];
     const sibling = await site.admit('docs', { jwt: revoked.jwt });
     const [cutOff, orphan] = [await delegate(site, active.jwt, active.id), await delegate(site, ended.jwt, ended.id)];
     const grandchild = await delegate(site, active.jwt, cutOff.id);
-    const [pending, approved, denied] = [await ask(site, 'a', claims), await ask(site, 'b', claims), await ask(site, 'c', claims)];
+    const [pending, approved, denied] = [
+      await ask(site, 'a', claims),
+      await ask(site, 'b', claims),
+      await ask(site, 'c', claims),
+    ];
     const inState = async (state: string) => (await ids({ tenant: 'test:states', state })).sort();
     expect(await inState('revoked')).toEqual([]);
 
@@ -180,7 +199,9 @@ describe('the directory', () => {
       const wanted = contracts.map(({ id }) => id).sort();
       expect([state, await inState(state)]).toEqual([state, wanted]);
       // The other replica builds its mirror only now.
-      const cold = await send(site.replicas[1].operator, `/v1/contracts?tenant=test:states&state=${state}`, { token: site.operatorToken });
+      const cold = await send(site.replicas[1].operator, `/v1/contracts?tenant=test:states&state=${state}`, {
+        token: site.operatorToken,
+      });
       expect([state, cold.json.contracts.map(({ id }) => id).sort()]).toEqual([state, wanted]);
     }
   });
@@ -237,7 +258,12 @@ describe('the command line', () => {
     await site.send('/docs', { token });
     await until(async () => (await site.operator('/v1/usage')).text.includes(id));
     const list = ['contracts', 'list', '--tenant', 'test:hostile'];
-    const results = await Promise.all([cli([...list, '--json']), cli(list), cli(['contracts', 'show', id]), cli(['top'])]);
+    const results = await Promise.all([
+      cli([...list, '--json']),
+      cli(list),
+      cli(['contracts', 'show', id]),
+      cli(['top']),
+    ]);
     for (const { stdout } of results) expect(stdout.replaceAll('\n', '')).not.toMatch(/\p{C}/u);
     for (const { stdout } of results.slice(1)) expect(stdout).toContain(HOSTILE_SHOWN);
     expect(JSON.parse(results[0].stdout).contracts[0].purpose).toBe(HOSTILE);

@@ -29,7 +29,8 @@ export const TOKEN_FLAGS = ['--operator-tokens', `wall:viewer:${TOKENS.viewer},d
 
 /** Markup, a terminal's title and screen-clearing escapes, a forged row, and a right-to-left override. */
 export const HOSTILE = '<img src=x onerror=alert(1)>\x1b]0;title\x07\x9b2J\nforged row \u202etxt.exe';
-export const HOSTILE_SHOWN = '<img src=x onerror=alert(1)>\\u001b]0;title\\u0007\\u009b2J\\u000aforged row \\u202etxt.exe';
+export const HOSTILE_SHOWN =
+  '<img src=x onerror=alert(1)>\\u001b]0;title\\u0007\\u009b2J\\u000aforged row \\u202etxt.exe';
 
 /** Asks for a contract that needs approval. */
 export async function ask(site: Site, purpose = 'a test', claims = {}) {

@@ -22,7 +22,8 @@ afterAll(async () => {
 const burst = (count: number, path: string, token: string) => inParallel(count, 4, () => site.send(path, { token }));
 const refusalsOf = async (id: string) => (await site.operator(`/v1/contracts/${id}/refusals`)).json.refusals;
 const stateOf = async (id: string) => (await site.operator(`/v1/contracts/${id}`)).json.state;
-const counted = (id: string, reason: string, count: number) => until(async () => (await refusalsOf(id))[reason] === count);
+const counted = (id: string, reason: string, count: number) =>
+  until(async () => (await refusalsOf(id))[reason] === count);
 
 describe('usage', () => {
   test('each replica shows the exact counts of both, by contract and by workload', async () => {
@@ -43,7 +44,11 @@ describe('usage', () => {
         });
         const rows = (list) => list.map(({ contract, allowed, refused }) => [contract.id, allowed, refused]);
         expect(usage).toMatchObject({ allowed: 80, reasons: { out_of_scope: 40, token_missing: 1 } });
-        expect(rows(usage.spenders)).toEqual([[spender.id, 60, 0], [child.id, 15, 0], [offender.id, 5, 40]]);
+        expect(rows(usage.spenders)).toEqual([
+          [spender.id, 60, 0],
+          [child.id, 15, 0],
+          [offender.id, 5, 40],
+        ]);
         expect(rows(usage.offenders)).toEqual([[offender.id, 5, 40]]);
         expect(usage.workloads[0]).toEqual({ workload: spender.contract.workload, allowed: 75, refused: 0 });
         expect(usage.series.reduce((sum, { refused }) => sum + refused, 0)).toBe(41);
@@ -70,7 +75,9 @@ describe('usage', () => {
     await burst(8, '/admin', kept.token);
     await counted(kept.id, 'out_of_scope', 8);
     expect(await redis.hkeys(keys.refusals(tagOf(gone.id)))).toEqual([accountOf(kept.id)]);
-    expect((await site.operator('/v1/contracts?tenant=test:forgetting')).json.contracts).toMatchObject([{ id: kept.id }]);
+    expect((await site.operator('/v1/contracts?tenant=test:forgetting')).json.contracts).toMatchObject([
+      { id: kept.id },
+    ]);
   });
 });
 
@@ -123,12 +130,20 @@ describe('the live feed', () => {
       await site.send('/admin', { token: other.token });
       await site.revoke(followed.id, 'enough');
 
-      const eventsIn = (text: string) => text.split('\n').filter(Boolean).map((line) => JSON.parse(line));
+      const eventsIn = (text: string) =>
+        text
+          .split('\n')
+          .filter(Boolean)
+          .map((line) => JSON.parse(line));
       await until(() => eventsIn(output.stdout).length >= 31 && eventsIn(quiet.text).length >= 2);
       const events = eventsIn(output.stdout);
       expect(events.filter(({ contract }) => contract !== followed.id)).toEqual([]);
       expect(events.filter(({ decision, path }) => decision === 'allow' && path === '/docs')).toHaveLength(30);
-      expect(eventsIn(quiet.text).map(({ reason }) => reason).sort()).toEqual(['enough', 'out_of_scope']);
+      expect(
+        eventsIn(quiet.text)
+          .map(({ reason }) => reason)
+          .sort(),
+      ).toEqual(['enough', 'out_of_scope']);
     } finally {
       child.kill();
       quiet.abort();
@@ -143,7 +158,10 @@ describe('the approval webhook', () => {
     await until(() => webhook.about(denied.id).length);
     await site.operator(`/v1/contracts/${denied.id}/deny`, { json: { reason: 'no' } });
     const notices = () => site.redisClient().zrange(keys.notices(tagOf(taken.id)), 0, -1, 'WITHSCORES');
-    const settled = [taken, retried].map(({ id }) => accountOf(id)).sort().flatMap((account) => [account, 'inf']);
+    const settled = [taken, retried]
+      .map(({ id }) => accountOf(id))
+      .sort()
+      .flatMap((account) => [account, 'inf']);
     await until(async () => String(await notices()) === String(settled));
 
     expect([taken, retried].map(({ id }) => webhook.about(id).length)).toEqual([1, 2]);
@@ -154,7 +172,8 @@ describe('the approval webhook', () => {
       data: { id: retried.id, state: 'pending', budget: { mutations: 10 } },
     });
 
-    for (const { id } of [taken, retried]) await site.operator(`/v1/contracts/${id}/approve`, { json: { reason: 'yes' } });
+    for (const { id } of [taken, retried])
+      await site.operator(`/v1/contracts/${id}/approve`, { json: { reason: 'yes' } });
     await until(async () => (await notices()).length === 0);
   });
 });

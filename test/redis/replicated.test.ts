@@ -28,6 +28,12 @@ describe.concurrent('Sentinel', () => {
     await expect(open({ redis: `redis://${/@([^,]+)/.exec(redis.flags.redis)![1]}` })).rejects.toThrow(/a sentinel/);
   });
 
+  test.sequential('sentinels and primary can both be reached over mutual TLS', async () => {
+    const secure = await startSentinel({ tls: true });
+    const { store, count } = await openProbe(secure.flags);
+    expect(await count('t', DURABLE).finally(() => Promise.all([store.close(), secure.stop()]))).toBe(1);
+  });
+
   test.sequential('concurrent durable writes share their WAITs', async () => {
     const primary = await redis.primaryOf('');
     const counts = await Promise.all(Array.from({ length: 200 }, () => probe.count('shared', DURABLE)));
