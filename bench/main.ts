@@ -8,6 +8,7 @@ import { apis } from './scenarios/apis.ts';
 import { check } from './scenarios/check.ts';
 import { cli } from './scenarios/cli.ts';
 import { client } from './scenarios/client.ts';
+import { consolePage } from './scenarios/console.ts';
 import { decisions } from './scenarios/decisions.ts';
 import { edge } from './scenarios/edge.ts';
 import { idempotency } from './scenarios/idempotency.ts';
@@ -33,6 +34,7 @@ const SCENARIOS: readonly Scenario[] = [
   routes,
   client,
   cli,
+  consolePage,
 ];
 
 interface Flags extends PeerPaths {

@@ -8,7 +8,7 @@ import { warmUp } from '../measure/compare.ts';
 import { interleave, medianOf, type Sample } from '../measure/figures.ts';
 import { makeMany } from '../measure/load.ts';
 import { usedBytes } from '../measure/redis.ts';
-import { meterCpu, residentKiB } from '../measure/usage.ts';
+import { meterCpu, type Processes, residentKiB } from '../measure/usage.ts';
 import { until, within } from '../measure/wait.ts';
 import { atMost, formatNumber } from '../report.ts';
 import { readingPage } from '../rigs/page.ts';
@@ -29,6 +29,15 @@ async function memoryOf(site: Site): Promise<Sample> {
   };
 }
 
+/** Each process's share of a core, in percent, with no request arriving. */
+async function idleOf(processes: Processes, durationMs: number): Promise<Record<string, number>> {
+  // The garbage collection just before goes on in other threads for a while.
+  await sleep(durationMs / 6);
+  const usedUs = meterCpu(processes);
+  await sleep(durationMs);
+  return Object.fromEntries(Object.entries(usedUs()).map(([name, us]) => [name, us / durationMs / 10]));
+}
+
 async function holdAndCut(context: Context): Promise<Sample> {
   const { settings } = context;
   const site = await startSite(context);
@@ -37,26 +46,31 @@ async function holdAndCut(context: Context): Promise<Sample> {
   await warmUp(ordinary, settings);
 
   const before = await memoryOf(site);
+  const { processes, profiler } = ordinary;
+  const empty = await idleOf(processes, settings.runMs);
   const streams = context.own(new EventStreams(site.stack.edge));
   const held = await makeMany(settings.streams, settings.concurrency, () => streams.open(token));
   const after = await memoryOf(site);
   const memory = Object.keys(after).map((column) => [column, (after[column]! - before[column]!) / settings.streams]);
 
-  const idleMs = 4 * settings.runMs;
-  const usedUs = meterCpu(ordinary.processes);
-  await sleep(idleMs);
-  const { service, Redis } = usedUs();
+  const idle = await idleOf(processes, 4 * settings.runMs);
+  await profiler?.record('idle', () => sleep(4 * settings.runMs));
   if (site.origin.open() !== settings.streams) throw new Error(`only ${site.origin.open()} streams stayed open`);
 
+  const cutUs = meterCpu(processes);
   const start = performance.now();
   await revoke(site, id);
   const ends = await within('every stream to be cut', Promise.all(held.map(({ ended }) => ended)));
   await until("the origin's streams to close", () => site.origin.open() === 0);
+  const cut = cutUs();
   return {
     ...Object.fromEntries(memory),
-    [IDLE]: service! / idleMs / 10,
-    'Redis idle % of a core': Redis! / idleMs / 10,
+    [IDLE]: idle.service!,
+    'the same with none open': empty.service!,
+    'Redis idle % of a core': idle.Redis!,
     [CUT]: Math.max(...ends) - start,
+    'admitd CPU to cut ms': cut.service! / 1000,
+    'Envoy CPU to cut ms': cut.Envoy! / 1000,
   };
 }
 
