@@ -60,8 +60,9 @@ export async function countingUsage({ own }: Context, site: Site, contracts: num
     await meter.close();
   };
   return async () => {
-    const start = performance.now();
+    const start = process.cpuUsage();
     const intervals = await saturate(interval, 1, 200);
-    return { [COUNT_US]: (1000 * (performance.now() - start)) / (intervals * DECISIONS_PER_REPORT) };
+    const { user, system } = process.cpuUsage(start);
+    return { [COUNT_US]: (user + system) / (intervals * DECISIONS_PER_REPORT) };
   };
 }

@@ -58,9 +58,15 @@ async function holdAndCut(context: Context): Promise<Sample> {
   if (site.origin.open() !== settings.streams) throw new Error(`only ${site.origin.open()} streams stayed open`);
 
   const cutUs = meterCpu(processes);
-  const start = performance.now();
-  await revoke(site, id);
-  const ends = await within('every stream to be cut', Promise.all(held.map(({ ended }) => ended)));
+  let cutMs = 0;
+  const cutAll = async (): Promise<void> => {
+    const start = performance.now();
+    await revoke(site, id);
+    const ends = await within('every stream to be cut', Promise.all(held.map(({ ended }) => ended)));
+    cutMs = Math.max(...ends) - start;
+  };
+  // The streams can be cut only once, so here a profile adds to the figures.
+  await (profiler ? profiler.record('cut', cutAll) : cutAll());
   await until("the origin's streams to close", () => site.origin.open() === 0);
   const cut = cutUs();
   return {
@@ -68,7 +74,7 @@ async function holdAndCut(context: Context): Promise<Sample> {
     [IDLE]: idle.service!,
     'the same with none open': empty.service!,
     'Redis idle % of a core': idle.Redis!,
-    [CUT]: Math.max(...ends) - start,
+    [CUT]: cutMs,
     'admitd CPU to cut ms': cut.service! / 1000,
     'Envoy CPU to cut ms': cut.Envoy! / 1000,
   };
