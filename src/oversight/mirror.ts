@@ -1,6 +1,7 @@
+import type { ContractRecord } from '../contracts/records.ts';
 import type { Change } from '../contracts/service.ts';
 import { namesOf } from '../identity/workload.ts';
-import type { Contract, ContractState } from '../protocol/contract.ts';
+import type { ContractState } from '../protocol/contract.ts';
 import { accountOf } from '../redis/ids.ts';
 import { keys } from '../redis/keys.ts';
 import type { Store } from '../redis/store.ts';
@@ -24,8 +25,6 @@ export interface Listing {
   /** A state that the contract has been seen in, or `over` if all that is known is that it is no longer live. */
   seen: ContractState | 'over' | 'forgotten';
 }
-
-type Stored = Pick<Contract, 'workload' | 'offer' | 'purpose' | 'parent' | 'name'>;
 
 export const isLive = (state: Listing['seen']): boolean => state === 'active' || state === 'pending';
 
@@ -65,8 +64,8 @@ export class Mirror {
       ]);
       for (const [index, stored] of records.entries()) {
         if (stored === null) continue;
-        const { workload, offer, purpose, parent, name } = JSON.parse(stored.slice(stored.indexOf('\n'))) as Stored;
-        const id = tag + accounts[index];
+        const record = JSON.parse(stored.slice(stored.indexOf('\n'))) as ContractRecord;
+        const { contract: id, workload, offer, purpose, ancestors, name } = record;
         const lowered = purpose.toLowerCase();
         const listing: Listing = {
           id,
@@ -74,7 +73,7 @@ export class Mirror {
           mirror: this,
           workload,
           offer,
-          parent,
+          parent: ancestors.at(-1),
           text: [lowered, id, workload, offer, name].join('\n').toLowerCase(),
           purposeLength: lowered.length,
           seen: retired[index] ? 'over' : pending[index] ? 'pending' : 'active',
