@@ -12,6 +12,7 @@ import type { RequestFacts } from '../telemetry/event.ts';
 import type { Recorder } from '../telemetry/recorder.ts';
 import { AnonymousAllowance } from './anonymous.ts';
 import { type Bearer, type Bearers, credentialOf, tokenOf } from './bearers.ts';
+import type { Brake } from './brake.ts';
 import { answerPreflight } from './cors.ts';
 import type { BodyStage, Candidate, Decision, HeaderList, Pass, Ticket } from './decision.ts';
 import { forgedHeaders, identityHeaders, privateHeaders, rateLimitHeaders } from './headers.ts';
@@ -26,6 +27,7 @@ export interface DeciderParts {
   readonly store: Store;
   readonly stages: readonly BodyStage[];
   readonly recorder: Recorder;
+  readonly brake: Brake;
   /** False where no stream follows to hold a slot. */
   readonly takesSlots: boolean;
 }
@@ -55,7 +57,7 @@ export class Decider {
 
   /** Never rejects: a fault is the refusal `unavailable`. */
   async decide(request: EdgeRequest): Promise<Decision> {
-    const { recorder } = this.#parts;
+    const { recorder, brake } = this.#parts;
     const policy = this.#parts.policy.current;
     const startedAt = performance.now();
     const target = readTarget(request);
@@ -78,10 +80,17 @@ export class Decider {
       outcome = UNAVAILABLE;
     }
     recorder.took(performance.now() - startedAt);
-    if (!isRefusal(outcome)) return outcome;
+    if (!isRefusal(outcome)) {
+      brake.passed(facts);
+      return outcome;
+    }
 
     recorder.refused(outcome, facts);
-    return facts.shadow ? plainPass(request) : renderRefusal(outcome, audienceOf(policy, request));
+    if (facts.shadow) return plainPass(request);
+    // An outage is not the client's doing.
+    const delay = outcome.refused === 'unavailable' ? undefined : brake.refused(facts);
+    if (delay) await delay;
+    return renderRefusal(outcome, audienceOf(policy, request));
   }
 
   /** The agent API does its own checking, but only the edge knows the client's certificate. */

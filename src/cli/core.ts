@@ -2,6 +2,7 @@
 import type { Logger } from 'pino';
 import { Counter, Gauge, type Registry } from 'prom-client';
 import { Bearers } from '../admission/bearers.ts';
+import { Brake } from '../admission/brake.ts';
 import { Decider } from '../admission/decider.ts';
 import type { BodyStage } from '../admission/decision.ts';
 import { Ledger } from '../admission/ledger.ts';
@@ -76,7 +77,8 @@ export async function openCore(flags: ServeFlags, log: Logger, registry: Registr
   const slots = new Slots(store, ledger, registry);
   const stages: BodyStage[] = [new McpStage(policy, ledger, recorder)];
   const takesSlots = flags.wiring !== 'authz';
-  const decider = new Decider({ policy, bearers, proofs, ledger, store, stages, recorder, takesSlots });
+  const brake = new Brake(registry);
+  const decider = new Decider({ policy, bearers, proofs, ledger, store, stages, recorder, brake, takesSlots });
 
   const book = new Book(store, policy);
   const negotiation = new Negotiator(book, store, policy, recorder);
@@ -87,7 +89,7 @@ export async function openCore(flags: ServeFlags, log: Logger, registry: Registr
   async function close(): Promise<void> {
     stopping.abort();
     await Promise.allSettled([ledger.settle(), events.close(), policy.close()]);
-    for (const part of [slots, bearers, issuers, keys, store]) part.close();
+    for (const part of [slots, brake, bearers, issuers, keys, store]) part.close();
   }
 
   return {

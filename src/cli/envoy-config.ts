@@ -17,6 +17,7 @@ interface Flags {
   readonly tlsCert?: string;
   readonly tlsKey?: string;
   readonly tlsClientCa?: string;
+  readonly maxChecks?: number;
   readonly adminPort?: number;
   readonly probes?: Endpoint;
   readonly traces?: URL;
@@ -77,6 +78,7 @@ function optionsOf(flags: Flags): Omit<EnvoyOptions, 'policy'> {
     wiring: flags.wiring,
     listen: flags.listen,
     tls: cert && key ? { cert, key, clientCa: flags.tlsClientCa } : undefined,
+    maxChecks: flags.maxChecks,
     adminPort: flags.adminPort,
     probes: flags.probes,
     traces: flags.traces && { collector: flags.traces, percent: flags.tracesPercent ?? 1 },
@@ -104,6 +106,11 @@ export const envoyConfigCommand = new Command('envoy-config')
   .option('--tls-key <file>', "the certificate's key")
   .option('--tls-client-ca <file>', 'verify the certificate of any client that shows one (SPIFFE)')
   .optionsGroup('Watching Envoy:')
+  .option(
+    '--max-checks <number>',
+    'shed requests while this many await a decision (default: 2048)',
+    wholeNumber(1, 1_000_000),
+  )
   .option('--admin-port <number>', "turn on Envoy's admin interface, on loopback", wholeNumber(1, 65_535))
   .option('--probes <host:port>', "a listener for that interface's /ready and /stats/prometheus alone", parseListen)
   .option('--traces <url>', "an OTLP/HTTP collector for Envoy's spans, such as http://collector:4318", parseOrigin)

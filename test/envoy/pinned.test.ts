@@ -123,12 +123,12 @@ test("more abandoned Checks than Node's limit on stream resets disturb no other 
     socket.write('GET /abandoned HTTP/1.1\r\nhost: site.test\r\n\r\n', () => socket.destroy());
     return once(socket, 'close');
   };
-  while ((await stat('cluster.admitd_grpc.http2.tx_reset')) < 1500) {
+  while ((await stat('cluster.admitd_check.http2.tx_reset')) < 1500) {
     const replies = await inParallel(500, 50, async (index) => (index % 10 ? hangUp() : send(edge.url, '/other')));
     expect(replies.filter((reply) => 'status' in reply && reply.status !== 200)).toEqual([]);
   }
 
-  expect(await stat('cluster.admitd_grpc.upstream_cx_close_notify'), 'GOAWAY frames from Node').toBe(0);
+  expect(await stat('cluster.admitd_check.upstream_cx_close_notify'), 'GOAWAY frames from Node').toBe(0);
   expect(bystander.isOpen).toBe(true);
   stream.call.write(REFUSAL);
   expect(await bystander.ended).toBe('cut');

@@ -2,13 +2,27 @@ import { isIP } from 'node:net';
 import { type Config, type Endpoint, type EnvoyOptions, socketAddress, typed } from './options.ts';
 import { upstreamTls } from './tls.ts';
 
-export const CLUSTERS = { grpc: 'admitd_grpc', agent: 'admitd_agent', origin: 'origin' } as const;
+export const CLUSTERS = {
+  check: 'admitd_check',
+  grpc: 'admitd_grpc',
+  agent: 'admitd_agent',
+  origin: 'origin',
+} as const;
 
 /** Where Envoy's official image keeps the public roots. */
 const SYSTEM_CA = '/etc/ssl/certs/ca-certificates.crt';
 
 // Every open response holds one stream to admitd and one to the origin, and Envoy's default is 1,024 of each.
 const MAX_OPEN = 1_000_000;
+
+// Refusing a Check costs a replica most of what deciding it does, so only Envoy can shed load. This many leaves room for
+// a burst, and one replica works through them well within a Check's time-out.
+const DEFAULT_MAX_CHECKS = 2048;
+
+function breakers(requests: number): Config {
+  const limits = { max_pending_requests: requests, max_requests: requests };
+  return { thresholds: [{ max_connections: MAX_OPEN, max_retries: MAX_OPEN, ...limits }] };
+}
 
 /** Tries another replica when the call provably never reached the first. */
 export const RETRY_UNSENT: Config = {
@@ -40,11 +54,7 @@ function cluster(name: string, endpoints: readonly Endpoint[], protocol: Config)
       cluster_name: name,
       endpoints: [{ lb_endpoints: endpoints.map((endpoint) => ({ endpoint: { address: socketAddress(endpoint) } })) }],
     },
-    circuit_breakers: {
-      thresholds: [
-        { max_connections: MAX_OPEN, max_pending_requests: MAX_OPEN, max_requests: MAX_OPEN, max_retries: MAX_OPEN },
-      ],
-    },
+    circuit_breakers: breakers(MAX_OPEN),
     typed_extension_protocol_options: {
       'envoy.extensions.upstreams.http.v3.HttpProtocolOptions': typed(
         'upstreams.http.v3.HttpProtocolOptions',
@@ -92,7 +102,7 @@ export function replicaHttpCluster(name: string, endpoints: readonly Endpoint[])
   return { ...cluster(name, endpoints, http1('60s')), ...replicaHealth({ http_health_check: { path: '/readyz' } }) };
 }
 
-function grpcCluster({ grpc, grpcTls }: EnvoyOptions): Config {
+function grpcCluster(name: string, { grpc, grpcTls }: EnvoyOptions): Config {
   const protocol = {
     // Node's HTTP/2 server drops a connection at its 1,000th stream reset, failing other calls with it, and Envoy
     // resets a Check whenever its client hangs up. No connection gets that far.
@@ -101,9 +111,9 @@ function grpcCluster({ grpc, grpcTls }: EnvoyOptions): Config {
     explicit_http_config: { http2_protocol_options: { connection_keepalive: { interval: '1s', timeout: '3.5s' } } },
   };
   return {
-    ...cluster(CLUSTERS.grpc, grpc, protocol),
+    ...cluster(name, grpc, protocol),
     ...replicaHealth({ grpc_health_check: {} }),
-    // A request makes two calls, so round robin can give every Check to one replica and every stream to another.
+    // A replica that falls behind is given less.
     lb_policy: 'LEAST_REQUEST',
     transport_socket: grpcTls && upstreamTls({ ...grpcTls, name: grpcTls.name ?? grpc[0]?.host ?? '', http2: true }),
   };
@@ -127,7 +137,12 @@ export function originCluster(
 
 /** The clusters that lead to admitd. */
 export function admitdClusters(options: EnvoyOptions): Config[] {
-  return [grpcCluster(options), replicaHttpCluster(CLUSTERS.agent, options.agent)];
+  // Checks have a cluster of their own, because streams stay open and their number says nothing of load.
+  const checks = {
+    ...grpcCluster(CLUSTERS.check, options),
+    circuit_breakers: breakers(options.maxChecks ?? DEFAULT_MAX_CHECKS),
+  };
+  return [checks, grpcCluster(CLUSTERS.grpc, options), replicaHttpCluster(CLUSTERS.agent, options.agent)];
 }
 
 export function allClusters(options: EnvoyOptions): Config[] {

@@ -13,7 +13,7 @@ const ASSERTED = [HEADERS.contract, HEADERS.workload, HEADERS.tenant, HEADERS.cl
 
 const UNAVAILABLE = { code: 'ServiceUnavailable' };
 
-const ADMITD: Config = { envoy_grpc: { cluster_name: CLUSTERS.grpc }, retry_policy: RETRY_UNSENT };
+const serviceAt = (cluster: string): Config => ({ envoy_grpc: { cluster_name: cluster }, retry_policy: RETRY_UNSENT });
 
 export function removeHeaders(namePattern: string): Config {
   return { request_mutations: [{ remove_on_match: { key_matcher: { safe_regex: { regex: namePattern } } } }] };
@@ -37,7 +37,7 @@ function authzFilter({ policy, wiring }: EnvoyOptions): Config {
     typed_config: typed('filters.http.ext_authz.v3.ExtAuthz', {
       transport_api_version: 'V3',
       // A Check may wait for a slot, and one that Envoy abandons keeps its charge.
-      grpc_service: { ...ADMITD, timeout: '2s' },
+      grpc_service: { ...serviceAt(CLUSTERS.check), timeout: '2s' },
       failure_mode_allow: policy.shadow,
       status_on_error: UNAVAILABLE,
     }),
@@ -49,7 +49,7 @@ function procFilter({ policy, wiring }: EnvoyOptions): Config {
   return {
     name: PROC_FILTER,
     typed_config: typed('filters.http.ext_proc.v3.ExternalProcessor', {
-      grpc_service: ADMITD,
+      grpc_service: serviceAt(CLUSTERS.grpc),
       failure_mode_allow: policy.shadow,
       status_on_error: UNAVAILABLE,
       // Waiting for trailers holds the stream to the response's last byte, and sends admitd none of it.

@@ -35,6 +35,8 @@ export interface EnvoyOptions {
   readonly grpc: readonly Endpoint[];
   /** `name` is the one in admitd's certificate, by default the first endpoint's host. */
   readonly grpcTls?: { readonly ca: string; readonly name?: string; readonly cert?: string; readonly key?: string };
+  /** How many Checks may wait for an answer. Envoy refuses any further request itself. */
+  readonly maxChecks?: number;
   /** The replicas' agent API listeners. */
   readonly agent: readonly Endpoint[];
   /** Whether the origin, being an OAuth server or resource itself, serves the two OAuth documents. */
