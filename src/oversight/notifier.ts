@@ -73,12 +73,15 @@ export class Notifier {
       await this.#tenants.visitChanged(async (tag) => {
         if (await this.#store.client.exists(keys.pending(tag))) this.#dueAt.set(tag, 0);
       });
-      const due = [...this.#dueAt].flatMap(([tag, at]) => (at <= this.#store.now() ? [tag] : []));
-      await forEachTenant(due, (tag) => this.#deliverFor(tag));
+      await forEachTenant(this.#dueTenants(), (tag) => this.#deliverFor(tag));
     } finally {
-      const isBehind = this.#store.connected && [...this.#dueAt.values()].some((at) => at <= this.#store.now());
+      const isBehind = this.#store.connected && this.#dueTenants().length > 0;
       this.#look.schedule(isBehind ? LOOK_EVERY_MS / 10 : LOOK_EVERY_MS);
     }
+  }
+
+  #dueTenants(): string[] {
+    return [...this.#dueAt].flatMap(([tag, at]) => (at <= this.#store.now(tag) ? [tag] : []));
   }
 
   async #deliverFor(tag: string): Promise<void> {
@@ -99,10 +102,10 @@ export class Notifier {
     if (fault) this.#log.warn({ contract: contract.id, cause: fault }, 'the approval webhook did not take a notice');
 
     // The wait grows with the contract's age, which backs off with no count of attempts to keep.
-    const now = this.#store.now();
+    const tag = tagOf(contract.id);
+    const now = this.#store.now(tag);
     const waitMs = Math.min(Math.max((now - Date.parse(contract.created_at)) / 2, LEAST_RETRY_MS), MOST_RETRY_MS);
     const retryAt = Math.round(now + waitMs);
-    const tag = tagOf(contract.id);
     await this.#store.client.zadd(keys.notices(tag), 'XX', fault ? retryAt : DELIVERED, accountOf(contract.id));
     if (fault) this.#dueAt.set(tag, Math.min(retryAt, this.#dueAt.get(tag) ?? retryAt));
   }

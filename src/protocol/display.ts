@@ -70,14 +70,11 @@ export function describeEvent({ method, path, tool, actor, count, purpose }: Liv
 export const largestFirst = (counts: Readonly<Record<string, number>>): [string, number][] =>
   Object.entries(counts).sort(([, a], [, b]) => b - a);
 
-/** Spenders and offenders in one list: those that can still be stopped first, and of those the busiest. */
-export function busiest({ spenders, offenders }: UsageDocument): ContractUsage[] {
-  const rows = new Map([...offenders, ...spenders].map((row) => [row.contract.id, row]));
-  // A refusal weighs more, as an agent that behaves has next to none.
-  const weigh = ({ allowed, refused }: ContractUsage): number => allowed + 10 * refused;
-  return [...rows.values()].sort(
-    (a, b) => Number(isLive(b.contract)) - Number(isLive(a.contract)) || weigh(b) - weigh(a),
-  );
+/** All rankings in one list: storms first, then the busiest, and last those that have already been stopped. */
+export function busiest({ storms, spenders, offenders }: UsageDocument): ContractUsage[] {
+  const byTraffic = [...spenders, ...offenders].sort((a, b) => b.allowed + b.refused - a.allowed - a.refused);
+  const rows = new Map([...storms, ...byTraffic].map((row) => [row.contract.id, row]));
+  return [...rows.values()].sort((a, b) => Number(isLive(b.contract)) - Number(isLive(a.contract)));
 }
 
 /** Requests a second in each step that is complete. */

@@ -55,6 +55,9 @@ export const usageSchema = z.object({
   reasons: byReason.describe('Refusals by reason.'),
   spenders: z.array(contractUsageSchema).describe('The contracts with the most requests allowed.'),
   offenders: z.array(contractUsageSchema).describe('The contracts with the most requests refused.'),
+  storms: z
+    .array(contractUsageSchema)
+    .describe('The contracts that were mostly refused in the last few seconds, worst first, whatever the window.'),
   workloads: z
     .array(z.object({ ...counts, workload: z.string() }))
     .describe('The workloads with the most requests, over all their contracts and children.'),

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Webhook } from 'standardwebhooks';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { busiest } from '../../src/protocol/display.ts';
 import { accountOf, tagOf } from '../../src/redis/ids.ts';
 import { keys } from '../../src/redis/keys.ts';
 import { inParallel, open, type Site, send, startSite, until } from '../support/index.ts';
@@ -58,6 +59,21 @@ describe('usage', () => {
     const stored = await site.redisClient().keys('*{usage}*');
     expect(stored).not.toEqual([]);
     for (const key of stored) expect(await site.redisClient().pttl(key)).toBeGreaterThan(0);
+  });
+
+  test('a storm ranks first, though others have sent far more', async () => {
+    const [heavy, stormer] = [await site.admit('docs'), await site.admit('docs')];
+    await burst(100, '/docs', heavy.token);
+    const ranked = await until(async () => {
+      await burst(10, '/admin', stormer.token);
+      const usage = await until(async () => {
+        const { json } = await site.operator('/v1/usage');
+        return json.offenders.some(({ contract }) => contract.id === stormer.id) && json;
+      });
+      return usage.storms.some(({ contract }) => contract.id === stormer.id) && busiest(usage);
+    });
+    const order = ranked.map(({ contract }) => contract.id).filter((id) => [heavy.id, stormer.id].includes(id));
+    expect(order).toEqual([stormer.id, heavy.id]);
   });
 
   test('nothing is stored for a contract that is no longer on record', async () => {

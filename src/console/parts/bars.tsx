@@ -1,7 +1,7 @@
 import type { JSX } from 'preact';
 import { formatCount, largestFirst } from '../../protocol/display.ts';
 
-const NEARLY_SPENT = 0.8;
+const LOW_SHARE = 0.2;
 
 function Bar({ share, tone }: { share: number; tone: string }): JSX.Element {
   return (
@@ -11,16 +11,16 @@ function Bar({ share, tone }: { share: number; tone: string }): JSX.Element {
   );
 }
 
-/** How much of an allowance is gone, whether the contract itself or an account above it has spent it. */
+/** What is left of an allowance. An account above the contract may have less left than the contract itself. */
 export function BudgetBar({ left, of: total }: { left: number; of: number }): JSX.Element {
   if (total === 0) return <span class="muted">none</span>;
-  const share = Math.max(0, 1 - left / total);
+  const share = left / total;
   return (
     <span class="budget">
       <span>
         {formatCount(left)} <span class="muted">left of {formatCount(total)}</span>
       </span>
-      <Bar share={share} tone={left === 0 ? 'bad' : share >= NEARLY_SPENT ? 'warn' : ''} />
+      <Bar share={share} tone={left === 0 ? 'spent' : share <= LOW_SHARE ? 'warn' : ''} />
     </span>
   );
 }

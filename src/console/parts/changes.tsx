@@ -61,7 +61,7 @@ export const approval = (contract: Contract): Action => ({
   ...onContract(contract, 'Approve', 'Approved'),
   role: 'approver',
   tone: 'primary',
-  effect: 'What you leave empty is granted as asked. What you fill in can only narrow it.',
+  effect: 'An empty field is granted as asked. A filled one can only narrow it.',
   fields: (
     <>
       <TermsFields contract={contract} />
