@@ -1,3 +1,4 @@
+import type { Seals } from '../idempotency/seal.ts';
 import type { Proofs } from '../identity/dpop.ts';
 import type { Policy, PolicySource, Rules, Target } from '../policy/model.ts';
 import { originFor } from '../policy/origin.ts';
@@ -14,7 +15,15 @@ import { AnonymousAllowance } from './anonymous.ts';
 import { type Bearer, type Bearers, credentialOf, tokenOf } from './bearers.ts';
 import type { Brake } from './brake.ts';
 import { answerPreflight } from './cors.ts';
-import type { BodyStage, Candidate, Decision, HeaderList, Pass, Ticket } from './decision.ts';
+import {
+  type BodyStage,
+  type Candidate,
+  type Decision,
+  type HeaderList,
+  isAnswer,
+  type Pass,
+  type Ticket,
+} from './decision.ts';
 import { forgedHeaders, identityHeaders, privateHeaders, rateLimitHeaders } from './headers.ts';
 import { type Ledger, NO_CHARGE, newLease } from './ledger.ts';
 import { classOf, isListening, permit, standingOffer, WITHDRAWN } from './permit.ts';
@@ -23,6 +32,7 @@ export interface DeciderParts {
   readonly policy: PolicySource;
   readonly bearers: Bearers;
   readonly proofs: Proofs;
+  readonly seals: Seals;
   readonly ledger: Ledger;
   readonly store: Store;
   readonly stages: readonly BodyStage[];
@@ -56,11 +66,27 @@ export class Decider {
   }
 
   /** Never rejects: a fault is the refusal `unavailable`. */
-  async decide(request: EdgeRequest): Promise<Decision> {
+  decide(request: EdgeRequest): Promise<Decision> {
+    const seal = request.headers[HEADERS.relay];
+    const isRelayed = seal !== undefined && request.headers[HEADERS.idempotencyKey] !== undefined;
+    return isRelayed ? this.#decideRelayed(seal, request) : this.#decide(request);
+  }
+
+  /** Decides a write that comes from the relay as if it came from its client, and has the origin see it so. */
+  async #decideRelayed(seal: string, request: EdgeRequest): Promise<Decision> {
+    const unsealed = this.#parts.seals.open(seal, request);
+    if (isRefusal(unsealed)) return this.#decide(request, unsealed);
+    const decision = await this.#decide(unsealed.request);
+    if (isAnswer(decision)) return decision;
+    const setHeaders = [...decision.setHeaders, ...unsealed.setHeaders];
+    return { ...decision, setHeaders, removeHeaders: [...decision.removeHeaders, ...unsealed.removeHeaders] };
+  }
+
+  async #decide(request: EdgeRequest, forgery?: Refusal): Promise<Decision> {
     const { recorder, brake } = this.#parts;
     const policy = this.#parts.policy.current;
     const startedAt = performance.now();
-    const target = readTarget(request);
+    const target = forgery ?? readTarget(request);
     const rules = isRefusal(target) ? undefined : policy.rulesFor(target);
     const facts = factsOf(request, rules?.shadow ?? policy.shadow, rules && classOf(rules, target as Target));
 
@@ -158,10 +184,12 @@ export class Decider {
     const slot = { tag: lease.tag, lease: lease.lease, heldAt: ruling.at, expiresAt: ruling.expiresAt };
     const { origin } = request.headers;
     const { vary, ...cors } = origin === undefined ? NO_CORS : corsHeaders(audienceOf(policy, request));
+    const isReportedLater = deferred && this.#parts.stages.find(({ name }) => name === deferred.stage)?.setsRateLimit;
+    const limits = isReportedLater ? NONE : rateLimitHeaders(ruling);
     return {
       setHeaders,
       removeHeaders: privateHeaders(request.headers, setHeaders, bearer),
-      responseHeaders: vary ? [...rateLimitHeaders(ruling), ['vary', vary]] : rateLimitHeaders(ruling),
+      responseHeaders: vary ? [...limits, ['vary', vary]] : limits,
       responseDefaults: vary ? Object.entries(cors) : undefined,
       ticket: takesSlots ? { facts, origin, slot, deferred } : undefined,
       charge,

@@ -5,6 +5,7 @@ import type { Refusal } from '../protocol/reasons.ts';
 import type { EdgeRequest } from '../protocol/request.ts';
 import type { RequestFacts } from '../telemetry/event.ts';
 import type { Bearer } from './bearers.ts';
+import type { Exchange } from './exchange.ts';
 import type { Charge } from './ledger.ts';
 import type { Slot } from './slots.ts';
 
@@ -47,15 +48,11 @@ export interface Candidate {
   readonly bearer?: Bearer;
 }
 
-/** One request whose body decides, as the stream drives it. Calls never overlap. */
-export interface Exchange {
-  /** A refusal, or the request headers to set on its way to the origin. The exchange records its own event. */
-  requestBody(body: Buffer): Promise<Refusal | { readonly setHeaders: HeaderList }>;
-}
-
 /** A feature that decides by the body. */
 export interface BodyStage<Data = unknown> {
   readonly name: string;
+  /** Whether its exchanges add the RateLimit fields, which then count the request's own charge. */
+  readonly setsRateLimit?: boolean;
   /** What `open` will need, as JSON; a refusal that the headers already justify; or nothing if the stage has no part. */
   defer(candidate: Candidate): Promise<Data | Refusal> | Data | Refusal | undefined;
   open(ticket: Ticket, data: Data): Exchange;

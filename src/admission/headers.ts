@@ -7,7 +7,7 @@ import type { HeaderList } from './decision.ts';
 import type { Standing } from './verdicts.ts';
 
 /** CGI and its heirs read `admission_workload` and `admission.workload` as `admission-workload`. */
-const OWN_HEADER = /^admission[^a-z0-9](?:token|contract|workload|tenant|class|peer)$/;
+const OWN_HEADER = /^admission[^a-z0-9](?:token|contract|workload|tenant|class|peer|client|relay)$/;
 
 export function identityHeaders({ grant, tenant }: Bearer, operation: OperationClass): HeaderList {
   return [

@@ -11,6 +11,11 @@ import { Book } from '../contracts/book.ts';
 import { Negotiator } from '../contracts/negotiator.ts';
 import { Overseer } from '../contracts/overseer.ts';
 import { sweepForever } from '../contracts/sweeper.ts';
+import { Custody } from '../idempotency/custody.ts';
+import { Entries } from '../idempotency/entries.ts';
+import { Seals } from '../idempotency/seal.ts';
+import { Settler } from '../idempotency/settler.ts';
+import { IdempotencyStage } from '../idempotency/stage.ts';
 import { Proofs } from '../identity/dpop.ts';
 import { Issuers } from '../identity/issuers.ts';
 import { loadSigningKeys } from '../identity/signing-keys.ts';
@@ -75,10 +80,15 @@ export async function openCore(flags: ServeFlags, log: Logger, registry: Registr
   const bearers = new Bearers(tokens, keys, policy);
   const ledger = new Ledger(store, policy, registry);
   const slots = new Slots(store, ledger, registry);
-  const stages: BodyStage[] = [new McpStage(policy, ledger, recorder)];
+  const seals = new Seals(keys);
+  const settler = new Settler(recorder);
+  const custody = new Custody(store, recorder);
+  custody.report(policy, registry);
+  const keyedWrites = new IdempotencyStage({ entries: new Entries(store, ledger), settler, policy, recorder }, issuers);
+  const stages: BodyStage[] = [new McpStage(policy, ledger, recorder), keyedWrites];
   const takesSlots = flags.wiring !== 'authz';
   const brake = new Brake(registry);
-  const decider = new Decider({ policy, bearers, proofs, ledger, store, stages, recorder, brake, takesSlots });
+  const decider = new Decider({ policy, bearers, proofs, seals, ledger, store, stages, recorder, brake, takesSlots });
 
   const book = new Book(store, policy);
   const negotiation = new Negotiator(book, store, policy, recorder);
@@ -104,6 +114,9 @@ export async function openCore(flags: ServeFlags, log: Logger, registry: Registr
     recorder,
     slots,
     stages,
+    seals,
+    settler,
+    custody,
     decider,
     negotiation,
     oversight,

@@ -1,6 +1,7 @@
 import { isIP } from 'node:net';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import type { Endpoint, EnvoyOptions } from '../envoy/config/options.ts';
+import { isLoopback } from '../policy/host.ts';
 import type { Wiring } from '../protocol/request.ts';
 import { parseOrigin, wholeNumber, wiringOption } from './edge-flags.ts';
 import { parseAddress, setting } from './flags.ts';
@@ -25,6 +26,8 @@ interface Flags {
   readonly admitd?: string[];
   readonly grpc?: Endpoint[];
   readonly agent?: Endpoint[];
+  readonly relay?: Endpoint[] | false;
+  readonly relayReturn?: Endpoint;
   readonly grpcCa?: string;
   readonly grpcName?: string;
   readonly grpcClientCert?: string;
@@ -56,7 +59,7 @@ function several<T>(parse: (typed: string) => T): (typed: string, earlier?: T[])
 function parseHost(typed: string): string {
   const host = typed.trim().replace(/^\[(.*)\]$/, '$1');
   if (/^[\w.-]+$|^[\da-f]*:[\da-f]*:[\da-f:.]+$/i.test(host)) return host;
-  throw new InvalidArgumentError('Give a host alone. For other ports, use --grpc and --agent.');
+  throw new InvalidArgumentError('Give a host alone. For other ports, use --grpc, --agent and --relay.');
 }
 
 function parseListen(typed: string): Endpoint {
@@ -64,6 +67,12 @@ function parseListen(typed: string): Endpoint {
   if (host === 'localhost') return { host: '127.0.0.1', port };
   if (isIP(host)) return { host, port };
   throw new InvalidArgumentError('Envoy listens on an IP address, such as 0.0.0.0:8080.');
+}
+
+/** The return listener is on loopback unless the replicas are elsewhere. */
+function relayAt(endpoints: Endpoint[], { relayReturn, listen }: Flags): EnvoyOptions['relay'] {
+  const host = endpoints.every(({ host }) => isLoopback(host)) ? '127.0.0.1' : listen.host;
+  return { endpoints, return: relayReturn ?? { host, port: 9005 } };
 }
 
 function optionsOf(flags: Flags): Omit<EnvoyOptions, 'policy'> {
@@ -87,6 +96,7 @@ function optionsOf(flags: Flags): Omit<EnvoyOptions, 'policy'> {
     grpc: flags.grpc ?? at(9001),
     grpcTls: ca ? { ca, name: flags.grpcName, cert: flags.grpcClientCert, key: flags.grpcClientKey } : undefined,
     agent: flags.agent ?? at(9002),
+    relay: flags.relay === false ? undefined : relayAt(flags.relay ?? at(9004), flags),
   };
 }
 
@@ -129,6 +139,13 @@ export const envoyConfigCommand = new Command('envoy-config')
   .option('--admitd <hosts>', 'replicas that listen on the default ports (default: 127.0.0.1)', several(parseHost))
   .option('--grpc <host:port>', 'their gRPC listeners, if elsewhere', several(parseAddress))
   .option('--agent <host:port>', 'their agent API listeners, if elsewhere', several(parseAddress))
+  .option('--relay <host:port>', 'their relay listeners, if elsewhere', several(parseAddress))
+  .option(
+    '--relay-return <host:port>',
+    "Envoy's listener for the relays' --relay-return (default: port 9005)",
+    parseListen,
+  )
+  .option('--no-relay', 'do not finish keyed writes whose clients have gone')
   .option('--grpc-ca <file>', "use TLS for gRPC, and verify admitd's certificate with this CA")
   .option('--grpc-name <name>', 'the DNS name, address or SPIFFE ID in that certificate (default: the first host)')
   .option('--grpc-client-cert <file>', "Envoy's own certificate, for mutual TLS")

@@ -6,6 +6,7 @@ import { contractsCommand } from './contracts.ts';
 import { devCommand } from './dev.ts';
 import { envoyConfigCommand } from './envoy-config.ts';
 import { eventsCommand } from './events.ts';
+import { idempotencyCommand } from './idempotency.ts';
 import { keysCommand } from './keys.ts';
 import { policyCommand } from './policy.ts';
 import { serveCommand } from './serve.ts';
@@ -21,6 +22,7 @@ program.addCommand(keysCommand);
 program.addCommand(policyCommand);
 program.addCommand(contractsCommand);
 program.addCommand(bansCommand);
+program.addCommand(idempotencyCommand);
 program.addCommand(topCommand);
 program.addCommand(eventsCommand);
 

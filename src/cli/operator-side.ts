@@ -4,6 +4,7 @@ import type { Registry } from 'prom-client';
 import type { Oversight } from '../contracts/service.ts';
 import { createOperatorApi } from '../http/operator/api.ts';
 import { Operators } from '../http/operator/sign-in.ts';
+import type { Custody } from '../idempotency/custody.ts';
 import { Notifier } from '../oversight/notifier.ts';
 import { Views } from '../oversight/views.ts';
 import type { PolicySource } from '../policy/model.ts';
@@ -15,6 +16,7 @@ import { readOperatorSettings } from './operator-settings.ts';
 interface Foundations {
   readonly store: Store;
   readonly oversight: Oversight;
+  readonly custody: Custody;
   readonly policy: PolicySource;
   readonly log: Logger;
   readonly registry: Registry;
@@ -31,13 +33,13 @@ export interface OperatorSide {
 
 /** Wires all of a replica that serves operators. */
 export async function openOperatorSide(flags: OperatorFlags, foundations: Foundations): Promise<OperatorSide> {
-  const { store, oversight, policy, log, registry } = foundations;
+  const { store, oversight, custody, policy, log, registry } = foundations;
   const { tokens, provider, webhook } = readOperatorSettings(flags);
   const operators = new Operators(tokens, provider, log);
   await operators.ready();
   const views = new Views(store, oversight, policy, log);
   const notifier = webhook && new Notifier(webhook, store, oversight, log, registry);
-  const api = createOperatorApi({ oversight, views, operators, policy, log });
+  const api = createOperatorApi({ oversight, custody, views, operators, policy, log });
   return {
     api,
     sink: views,

@@ -6,6 +6,7 @@ import { collectDefaultMetrics, Registry } from 'prom-client';
 import { EnvoyServer, type GrpcTls } from '../envoy/server.ts';
 import { createAgentApi } from '../http/agent/api.ts';
 import { createProbes, withReadiness } from '../http/probes.ts';
+import { Relay } from '../http/relay/relay.ts';
 import { addSpans } from '../http/spans.ts';
 import { duration } from '../policy/units.ts';
 import { openTraces } from '../telemetry/traces.ts';
@@ -13,6 +14,9 @@ import { openCore } from './core.ts';
 import { formatAddress } from './flags.ts';
 import { openOperatorSide } from './operator-side.ts';
 import type { ServeFlags } from './serve.ts';
+
+/** How long to wait for Redis to learn what became of the keyed writes that a drain cut short. */
+const LAST_MOVES_MS = 1000;
 
 function durationOf(flag: string, text: string): number {
   if (/^0+\s*[a-z]*$/i.test(text)) return 0;
@@ -53,11 +57,13 @@ export async function runReplica(flags: ServeFlags): Promise<never> {
     core.recorder.also(traces);
     addSpans(agentApi, traces);
   }
+  const relay = new Relay({ ...core, returnUrl: flags.relayReturn, isReady: () => ready });
   const [grpcPort, agent, operator, metrics] = await Promise.all([
     envoy.listen(formatAddress(flags.grpc), tls),
     agentApi.listen(flags.agent),
     operatorSide.api.listen(flags.operator),
     probes.listen(flags.metrics),
+    once(relay.server.listen({ ...flags.relay, backlog: 4096 }), 'listening'),
   ]);
   ready = true;
   log.info({ grpc: formatAddress({ ...flags.grpc, port: grpcPort }), agent, operator, metrics }, 'ready');
@@ -68,10 +74,16 @@ export async function runReplica(flags: ServeFlags): Promise<never> {
   envoy.health.withdraw();
   await sleep(drainDelayMs);
   await Promise.race([
-    Promise.allSettled([envoy.drain(), agentApi.close(), operatorSide.close()]),
+    Promise.allSettled([
+      relay.drain(),
+      envoy.drain().then(() => core.settler.idle()),
+      agentApi.close(),
+      operatorSide.close(),
+    ]),
     sleep(drainTimeoutMs),
   ]);
   envoy.close();
+  await Promise.race([core.settler.idle(), sleep(LAST_MOVES_MS)]);
   await Promise.all([core.close(), traces?.close()]);
   log.info('stopped');
   process.exit(0);

@@ -1,5 +1,6 @@
 import { Command } from 'commander';
 import { WIRINGS, type Wiring } from '../protocol/request.ts';
+import { parseOrigin } from './edge-flags.ts';
 import { type Address, listener, setting } from './flags.ts';
 import { type OperatorFlags, operatorOptions } from './operator-options.ts';
 import { type RedisFlags, redisOptions } from './redis-options.ts';
@@ -12,7 +13,7 @@ export interface ServeFlags extends OperatorFlags, RedisFlags {
   readonly agent: Address;
   readonly operator: Address;
   readonly relay: Address;
-  readonly relayReturn?: string;
+  readonly relayReturn: URL;
   readonly metrics: Address;
   readonly grpcCert?: string;
   readonly grpcKey?: string;
@@ -32,7 +33,9 @@ const options = [
   listener('agent', 'the agent API, for Envoy alone', 9002),
   listener('operator', 'the operator API and the console', 9003),
   listener('relay', 'the relay that finishes keyed writes, for Envoy alone', 9004),
-  setting('--relay-return <url>', 'where the relay sends keyed writes back to Envoy'),
+  setting('--relay-return <url>', 'where the relay sends keyed writes back to Envoy')
+    .argParser(parseOrigin)
+    .default(new URL('http://127.0.0.1:9005'), 'http://127.0.0.1:9005'),
   listener('metrics', '/metrics, /healthz and /readyz', 9090),
   setting('--grpc-cert <file>', 'a certificate, to serve gRPC over TLS'),
   setting('--grpc-key <file>', "the certificate's key"),

@@ -3,6 +3,7 @@
 -- Besides contracts, the records hash holds "h" and a contract's id (its history, a line for each change) and "c" and a
 -- draw's id (the root contract that `offer:NAME` finds).
 -- @include ../admission/accounts.lua
+-- @include audit.lua
 
 local ACCOUNTS, LEASES, RECORDS, CREATED, WAITING, CHILDREN, DUE, RETIRED, BANS, AUDIT, REFUSALS, NOTICES = unpack(KEYS)
 local input = cjson.decode(ARGV[1])
@@ -14,7 +15,6 @@ local LIVE_COUNT, PENDING_COUNT, RECORD_COUNT = 21, 22, 23
 local UNTIL = 24
 
 local HISTORY_BYTES = 16384
-local AUDIT_LENGTH, AUDIT_DAYS = 10000, 90
 
 local function idAt(name, place)
   return place == 1 and TENANT_ID or sub(name, (place - 2) * ID_LENGTH + 1, (place - 1) * ID_LENGTH)
@@ -85,8 +85,7 @@ local function addTo(chain, lastPlace, field, amount)
 end
 
 local function audit()
-  redis.call('XADD', AUDIT, 'MAXLEN', '~', AUDIT_LENGTH, '*', 'change', input.change)
-  redis.call('EXPIRE', AUDIT, AUDIT_DAYS * 86400)
+  appendAudit(AUDIT, input.change)
 end
 
 -- Puts the change into the contract's history. Only operators' changes go into the audit stream as well, so that an agent

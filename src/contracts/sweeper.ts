@@ -50,7 +50,9 @@ export async function sweepTenant(
       ...eventNames(record),
     });
   }
-  if (swept.empty) await store.run(UNLIST, [keys.tenants], [tag, UNLIST_AFTER_MS]);
+  // Idempotency keys can outlive every contract, and are found through the same list.
+  const isUnused = swept.empty && !(await store.client.exists(keys.stored(tag)));
+  if (isUnused) await store.run(UNLIST, [keys.tenants], [tag, UNLIST_AFTER_MS]);
   return swept.more;
 }
 

@@ -87,11 +87,13 @@ export async function startStack(options: StackOptions): Promise<Stack> {
     if (redis) started.push(redis);
     const redisUrl = redis?.url ?? String(given);
 
+    const relayReturn = { host: LOOPBACK, port: await freePort() };
     const replicas: Replica[] = [];
     for (let index = 0; index < (options.replicas ?? 1); index++) {
       const name = replicaName(index);
       const flags = [
         ...['--policy', policyFile, '--signing-keys', signingKeysFile, '--wiring', wiring],
+        ...['--relay-return', `http://${LOOPBACK}:${relayReturn.port}`],
         // Envoy is near, and soon learns that a replica is draining.
         ...['--drain-delay', '1s'],
         ...(eventsFile ? ['--events', eventsFile] : []),
@@ -113,6 +115,7 @@ export async function startStack(options: StackOptions): Promise<Stack> {
       origin: { url: new URL(options.origin) },
       grpc: endpointsOf(replicas, 'grpc'),
       agent: endpointsOf(replicas, 'agent'),
+      relay: { endpoints: endpointsOf(replicas, 'relay'), return: relayReturn },
       ...options.envoyOptions,
     });
     options.editEnvoy?.(bootstrap);

@@ -1,5 +1,6 @@
 // Headers between Envoy's messages and plain types.
 import type { HeaderList } from '../admission/decision.ts';
+import type { Head, Replay } from '../admission/exchange.ts';
 import type { Answer } from '../protocol/problem.ts';
 import type { HeaderMap, HeaderMutation, ProcessingResponse } from './messages.ts';
 
@@ -20,6 +21,30 @@ export function headerMutation(set: HeaderList, removeHeaders?: readonly string[
     setHeaders: set.map(([key, value]) => ({ header: { key, rawValue: Buffer.from(value) } })),
     removeHeaders: removeHeaders as string[] | undefined,
   };
+}
+
+export function readHead(map: HeaderMap | undefined): Head {
+  const lines = (map?.headers ?? []).map(
+    ({ key, value, rawValue }) => [key, rawValue?.toString('latin1') ?? value ?? ''] as const,
+  );
+  const status = Number(lines.find(([name]) => name === ':status')?.[1]);
+  return { status, headers: lines.filter(([name]) => !name.startsWith(':')) };
+}
+
+/** Adds each line of a `Head` beside any of its name that the response has. */
+export function headerAddition(lines: HeaderList): HeaderMutation {
+  return {
+    setHeaders: lines.map(([key, value]) => ({
+      header: { key, rawValue: Buffer.from(value, 'latin1') },
+      // Envoy gives its own replies a Content-Type, which must go.
+      append: { value: key !== 'content-type' },
+      keepEmptyValue: true,
+    })),
+  };
+}
+
+export function replayResponse({ status, headers, body }: Replay): ProcessingResponse {
+  return { immediateResponse: { status: { code: status }, headers: headerAddition(headers), body } };
 }
 
 export function immediateResponse({ status, headers, body }: Answer): ProcessingResponse {

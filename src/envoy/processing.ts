@@ -1,8 +1,9 @@
 // ext_proc's messages to and from plain types.
 import type { HeaderList, Pass } from '../admission/decision.ts';
+import type { Provenance, Watch } from '../admission/exchange.ts';
 import type { EdgeRequest } from '../protocol/request.ts';
 import { uniqueId } from '../redis/ids.ts';
-import { headerMutation, readHeaderMap } from './headers.ts';
+import { headerAddition, headerMutation, readHeaderMap } from './headers.ts';
 import {
   BODY_MODE,
   HEADER_MODE,
@@ -23,7 +24,15 @@ export const HOLD: ProcessingMode = {
   responseTrailerMode: HEADER_MODE.send,
 };
 
-export const BUFFER_REQUEST: ProcessingMode = { ...HOLD, requestBodyMode: BODY_MODE.buffered };
+export const WATCH_RESPONSE: ProcessingMode = { ...HOLD, responseHeaderMode: HEADER_MODE.send };
+
+/** Streamed, never buffered: a buffer that overflowed would turn the answer into a 500 after the origin had acted. */
+const READ_RESPONSE: ProcessingMode = { ...WATCH_RESPONSE, responseBodyMode: BODY_MODE.streamed };
+
+export const bufferingRequest = (mode: ProcessingMode): ProcessingMode => ({
+  ...mode,
+  requestBodyMode: BODY_MODE.buffered,
+});
 
 /** What a decision made on the stream changes in the request and its response. */
 export interface Edits {
@@ -67,4 +76,17 @@ export function headersReply({ set, remove, response }: Edits, modeOverride: Pro
 
 export const bodyReply = (set: HeaderList): ProcessingResponse => ({
   requestBody: { response: { headerMutation: headerMutation(set) } },
+});
+
+export function provenanceOf({ attributes }: ProcessingRequest): Provenance {
+  const fields = attributes?.[PROC_FILTER]?.fields;
+  return {
+    details: fields?.['response.code_details']?.stringValue,
+    attempts: fields?.['upstream.request_attempt_count']?.numberValue,
+  };
+}
+
+export const headReply = ({ addHeaders, wantsBody }: Watch): ProcessingResponse => ({
+  responseHeaders: { response: { headerMutation: headerAddition(addHeaders) } },
+  modeOverride: wantsBody ? READ_RESPONSE : undefined,
 });

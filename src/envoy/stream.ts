@@ -3,7 +3,8 @@
 // Ending the stream in good order lets the request through, so that is never done with a decision pending.
 import type { ServerDuplexStream } from '@grpc/grpc-js';
 import type { Decider } from '../admission/decider.ts';
-import { type BodyStage, type Exchange, type HeaderList, isAnswer, type Ticket } from '../admission/decision.ts';
+import { type BodyStage, type HeaderList, isAnswer, type Ticket } from '../admission/decision.ts';
+import type { Exchange } from '../admission/exchange.ts';
 import type { SlotHolder, Slots, Tenancy } from '../admission/slots.ts';
 import type { PolicySource } from '../policy/model.ts';
 import { originFor } from '../policy/origin.ts';
@@ -11,9 +12,20 @@ import { renderRefusal } from '../protocol/problem.ts';
 import { isRefusal, type Refusal, refuse } from '../protocol/reasons.ts';
 import type { Wiring } from '../protocol/request.ts';
 import type { Recorder } from '../telemetry/recorder.ts';
-import { immediateResponse } from './headers.ts';
+import { immediateResponse, readHead, replayResponse } from './headers.ts';
 import { AUTHZ_FILTER, type ProcessingRequest, type ProcessingResponse } from './messages.ts';
-import { BUFFER_REQUEST, bodyReply, type Edits, editsOf, HOLD, headersReply, toEdgeRequest } from './processing.ts';
+import {
+  bodyReply,
+  bufferingRequest,
+  type Edits,
+  editsOf,
+  HOLD,
+  headersReply,
+  headReply,
+  provenanceOf,
+  toEdgeRequest,
+  WATCH_RESPONSE,
+} from './processing.ts';
 
 export type ProcessCall = ServerDuplexStream<ProcessingRequest, ProcessingResponse>;
 
@@ -30,6 +42,7 @@ export interface StreamParts {
 
 const UNCHECKED = refuse('unavailable', 'The edge did not ask for a decision on this request.');
 const UNAVAILABLE = refuse('unavailable');
+const NO_BYTES = Buffer.alloc(0);
 
 export class RequestStream implements SlotHolder {
   ticket: Ticket | undefined;
@@ -37,6 +50,11 @@ export class RequestStream implements SlotHolder {
   readonly #parts: StreamParts;
   #tenancy: Tenancy | undefined;
   #exchange: Exchange | undefined;
+  #hasBodyToDecide = false;
+  /** The step under way, if it has to wait. The next message waits for it. */
+  #step: Promise<void> | undefined;
+  /** A cut that the exchange has put off. */
+  #owed: { readonly refusal: Refusal; readonly since: number; timer?: NodeJS.Timeout } | undefined;
   /** Once Envoy has its last word, or has gone, nothing more may be written. */
   #over = false;
 
@@ -44,14 +62,7 @@ export class RequestStream implements SlotHolder {
     this.#call = call;
     this.#parts = parts;
     parts.open.add(this);
-    call.on('data', (message: ProcessingRequest) => {
-      try {
-        // Envoy sends nothing more until it has the reply, so steps cannot overlap.
-        this.#receive(message)?.catch((error: unknown) => this.#fail(error));
-      } catch (error) {
-        this.#fail(error);
-      }
-    });
+    call.on('data', (message: ProcessingRequest) => this.#enqueue(message));
     // Envoy gives no reason: a finished request and an abandoned one both end in a half-close or a reset.
     call.on('end', () => {
       this.close();
@@ -62,14 +73,41 @@ export class RequestStream implements SlotHolder {
 
   cut(refusal: Refusal): void {
     if (this.#over || !this.ticket || this.ticket.facts.shadow) return;
+    if (this.#postpone(refusal)) return;
     this.#parts.recorder.change({ event: 'request_cut', reason: refusal.refused, ...this.ticket.facts });
     this.#refuse(refusal);
   }
 
   close(): void {
-    this.#over = true;
+    this.#finish();
     this.#parts.open.delete(this);
     if (this.#tenancy) this.#parts.slots.release(this.#tenancy);
+  }
+
+  /** Whether the exchange may go on for now. It is asked again after each part of the response. */
+  #postpone(refusal: Refusal): boolean {
+    if (!this.#exchange?.graceEndsAt) return false;
+    this.#owed ??= { refusal, since: performance.now() };
+    clearTimeout(this.#owed.timer);
+    const leftMs = this.#exchange.graceEndsAt(this.#owed.since) - performance.now();
+    if (leftMs > 0) this.#owed.timer = setTimeout(() => this.cut(refusal), leftMs);
+    return leftMs > 0;
+  }
+
+  /** Envoy sends a streamed body without waiting for replies, and takes the replies in order. */
+  #enqueue(message: ProcessingRequest): void {
+    try {
+      const work = this.#step ? this.#step.then(() => this.#receive(message)) : this.#receive(message);
+      if (!work) return;
+      const step: Promise<void> = work
+        .catch((error: unknown) => this.#fail(error))
+        .then(() => {
+          if (this.#step === step) this.#step = undefined;
+        });
+      this.#step = step;
+    } catch (error) {
+      this.#fail(error);
+    }
   }
 
   #receive(message: ProcessingRequest): Promise<void> | undefined {
@@ -77,6 +115,9 @@ export class RequestStream implements SlotHolder {
     if (message.requestHeaders) return this.#start(message);
     if (!this.ticket) return void this.#refuse(UNCHECKED);
     if (message.requestBody) return this.#decideBody(message.requestBody.body, bodyReply);
+    if (message.responseHeaders && this.#exchange?.responseHead) return this.#showHead(message);
+    if (this.#exchange?.responseBody && (message.responseBody || message.responseTrailers))
+      return this.#showBody(message);
     // An edge that ignores the mode we ask for sends parts that need only an answer.
     const part = Object.keys(message).find((name) => name.startsWith('re'));
     if (part) this.#write({ [part]: {} });
@@ -128,19 +169,46 @@ export class RequestStream implements SlotHolder {
   }
 
   #proceed(hasBody: boolean, edits: Edits): Promise<void> | undefined {
+    const mode = this.#exchange?.responseHead ? WATCH_RESPONSE : HOLD;
     if (this.#exchange && !hasBody && !this.#over) {
       return this.#decideBody(undefined, (set) =>
-        headersReply({ ...edits, set: [...(edits.set ?? []), ...set] }, HOLD),
+        headersReply({ ...edits, set: [...(edits.set ?? []), ...set] }, mode),
       );
     }
-    this.#write(headersReply(edits, this.#exchange ? BUFFER_REQUEST : HOLD));
+    this.#hasBodyToDecide = this.#exchange !== undefined;
+    this.#write(headersReply(edits, this.#exchange ? bufferingRequest(mode) : mode));
     return undefined;
   }
 
   async #decideBody(body: Buffer | undefined, reply: (set: HeaderList) => ProcessingResponse): Promise<void> {
-    const outcome = (await this.#exchange?.requestBody(body ?? Buffer.alloc(0))) ?? { setHeaders: [] };
+    this.#hasBodyToDecide = false;
+    const outcome = (await this.#exchange?.requestBody(body ?? NO_BYTES)) ?? { setHeaders: [] };
     if (isRefusal(outcome)) this.#refuse(outcome);
-    else this.#write(reply(outcome.setHeaders));
+    else if ('setHeaders' in outcome) this.#write(reply(outcome.setHeaders));
+    else {
+      this.#write(replayResponse(outcome));
+      this.#finish();
+    }
+  }
+
+  async #showHead(message: ProcessingRequest): Promise<void> {
+    const exchange = this.#exchange as Required<Exchange>;
+    const head = readHead(message.responseHeaders?.headers);
+    // The origin has had nothing yet, so this is Envoy's own reply.
+    if (this.#hasBodyToDecide && head.status === 413) return this.#refuse(exchange.overflowed());
+    const isLast = message.responseHeaders?.endOfStream ?? false;
+    this.#passOn(headReply(await exchange.responseHead(head, provenanceOf(message), isLast)));
+  }
+
+  #showBody({ responseBody: part }: ProcessingRequest): Promise<void> | undefined {
+    const reply = part ? { responseBody: {} } : { responseTrailers: {} };
+    const storing = this.#exchange?.responseBody?.(part?.body ?? NO_BYTES, !part || Boolean(part.endOfStream));
+    return storing ? storing.then(() => this.#passOn(reply)) : void this.#write(reply);
+  }
+
+  #passOn(reply: ProcessingResponse): void {
+    if (this.#owed) this.cut(this.#owed.refusal);
+    this.#write(reply);
   }
 
   #fail(error: unknown): void {
@@ -161,7 +229,13 @@ export class RequestStream implements SlotHolder {
     const headers = { origin: this.ticket?.origin };
     const site = originFor(policy, this.ticket?.facts.host ?? '', headers);
     this.#write(immediateResponse(renderRefusal(refusal, { site, cors: policy.cors, headers })));
+    this.#finish(refusal);
+  }
+
+  #finish(refusal?: Refusal): void {
     this.#over = true;
+    clearTimeout(this.#owed?.timer);
+    this.#exchange?.closed?.(refusal);
   }
 
   #write(response: ProcessingResponse): void {

@@ -1,17 +1,6 @@
+// A response as it is stored: a line of JSON for its head, then its bytes. entries.lua holds the format's version.
+import type { Head } from '../admission/exchange.ts';
 import { HEADERS } from '../protocol/names.ts';
-
-/** Lower-case names, in order, one entry for each field line. Values are Latin-1, so that any bytes survive. */
-export type HeaderList = readonly (readonly [name: string, value: string])[];
-
-/** The status and headers of an origin's response. */
-export interface Head {
-  readonly status: number;
-  readonly headers: HeaderList;
-}
-
-export interface Answer extends Head {
-  readonly body: Buffer;
-}
 
 /** These describe one connection, and no proxy passes them on (RFC 9110, section 7.6.1). */
 export const HOP_BY_HOP: ReadonlySet<string> = new Set([
@@ -49,4 +38,16 @@ export function encodeHead(head: Head, isBodyKept: boolean): string {
 
 export function decodeHead(stored: string): Head {
   return JSON.parse(stored);
+}
+
+/** Event streams have no end to wait for, and a gRPC answer is in its trailers, which a replay cannot have. */
+const STREAMED = /^(?:text\/event-stream|multipart\/x-mixed-replace|application\/grpc)/i;
+
+/** Whether the body that follows this head could be kept, as far as the head can tell. */
+export function mayKeepBody(
+  contentType: string | undefined,
+  contentLength: string | undefined,
+  maxBytes: number,
+): boolean {
+  return !STREAMED.test(contentType ?? '') && !(Number(contentLength) > maxBytes);
 }

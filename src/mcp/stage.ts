@@ -1,5 +1,6 @@
 // On an MCP route every message is a POST to one path, so the body gives the class, the cost and the tool.
-import type { BodyStage, Candidate, Exchange, HeaderList, Ticket } from '../admission/decision.ts';
+import type { BodyStage, Candidate, HeaderList, Ticket } from '../admission/decision.ts';
+import type { Exchange } from '../admission/exchange.ts';
 import { chainOfLease, type Ledger } from '../admission/ledger.ts';
 import {
   checkClass,

@@ -9,6 +9,12 @@ export const HEADERS = {
   peer: 'admission-peer',
   /** On every refusal, so that one without a JSON body (HEAD, a page) can be told from an origin's answer. */
   reason: 'admission-reason',
+  /** The client's address and certificate, from Envoy to the relay. */
+  client: 'admission-client',
+  /** The same under the relay's signature, from the relay to Check. */
+  relay: 'admission-relay',
+  /** A replay's true Content-Type, or none if empty, from the stream to the relay. */
+  contentType: 'admission-content-type',
   idempotencyKey: 'idempotency-key',
   replayed: 'idempotent-replayed',
 } as const;

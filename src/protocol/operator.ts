@@ -42,6 +42,23 @@ export const banInForceSchema = banSchema
   .meta({ id: 'Ban' });
 export type BanDocument = z.infer<typeof banInForceSchema>;
 
+export const unknownKeySchema = z
+  .object({
+    id: z.string(),
+    key: z.string().describe('The Idempotency-Key, which the origin saw too.'),
+    tenant: z.string().optional(),
+    workload: z.string().optional(),
+    contract: z.string().optional(),
+    method: z.string(),
+    host: z.string(),
+    path: z.string(),
+    request_id: z.string(),
+    started_at: time,
+    expires_at: time,
+  })
+  .meta({ id: 'UnknownKey' });
+export type UnknownKey = z.infer<typeof unknownKeySchema>;
+
 export const refusalsSchema = z.object({ refusals: byReason });
 
 const contractUsageSchema = z.object({ ...counts, contract: contractSchema }).meta({ id: 'ContractUsage' });

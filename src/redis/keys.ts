@@ -45,6 +45,13 @@ export const keys = {
   notices: tagged('notices'),
   /** Hash: each replica's report of its decisions in one step of time, over all tenants. */
   usage: (stepMs: number, step: number): string => `${FORMAT}:{usage}:${stepMs}:${step}`,
+  /** String: one idempotency key's state and its kept response. See entries.lua. */
+  entry: (tag: string, id: string): string => `${FORMAT}:{${tag}}:entry:${id}`,
+  /** Sorted set: the entries that are running or unknown, by when they expire. */
+  unsettled: tagged('unsettled'),
+  /** Hashes: the bytes that entries take, and those set aside for the answers of running writes. See tally.lua. */
+  stored: tagged('stored'),
+  reserved: tagged('reserved'),
   /** String: how much of a rate has been used. */
   bucket: (tag: string, id: string): string => `${FORMAT}:{${tag}}:bucket:${id}`,
   /** String: marks a DPoP proof as used. */

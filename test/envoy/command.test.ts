@@ -103,7 +103,7 @@ test.concurrent.each([
   [['--origin', '3000'], 'such as http://localhost:3000'],
   [['--tls-client-ca', 'ca.pem'], '--tls-client-ca needs --tls-cert'],
   [['--grpc-client-cert', 'a.pem', '--grpc-client-key', 'a.key'], '--grpc-client-cert needs --grpc-ca'],
-  [['--admitd', 'admitd:9001'], 'use --grpc and --agent'],
+  [['--admitd', 'admitd:9001'], 'use --grpc, --agent and --relay'],
   [['--listen', 'site.test:80'], 'an IP address'],
 ])('%j is refused with the reason, and nothing is printed', async (flags, message) => {
   expect(await runAdmitd('envoy-config', ...flags)).toEqual({

@@ -1,6 +1,6 @@
 import { admitdClusters, allClusters } from './clusters.ts';
 import { admitdFilters } from './filters.ts';
-import { bufferBytes, edgeListener, requiredSettings } from './listener.ts';
+import { bufferBytes, edgeListener, requiredSettings, returnListeners } from './listener.ts';
 import { monitoringClusters, probeListeners } from './monitoring.ts';
 import { type Config, type EnvoyOptions, socketAddress, typed } from './options.ts';
 import { routes } from './routes.ts';
@@ -39,7 +39,7 @@ export function envoyBootstrap(options: EnvoyOptions): Config {
     layered_runtime: RUNTIME,
     overload_manager: { resource_monitors: [CONNECTION_LIMIT] },
     static_resources: {
-      listeners: [edgeListener(options), ...probeListeners(options)],
+      listeners: [edgeListener(options), ...returnListeners(options), ...probeListeners(options)],
       clusters: [...allClusters(options), ...monitoringClusters(options)],
     },
   });
@@ -52,6 +52,7 @@ export function envoyParts(options: EnvoyOptions): Config {
     ...requiredSettings(options),
     routes: routes(options),
     per_connection_buffer_limit_bytes: bufferBytes(options.policy),
+    listeners: returnListeners(options),
     clusters: admitdClusters(options),
     layered_runtime: RUNTIME,
   });

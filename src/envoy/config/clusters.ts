@@ -1,11 +1,13 @@
 import { isIP } from 'node:net';
 import { type Config, type Endpoint, type EnvoyOptions, socketAddress, typed } from './options.ts';
+import { relayOf } from './relay.ts';
 import { upstreamTls } from './tls.ts';
 
 export const CLUSTERS = {
   check: 'admitd_check',
   grpc: 'admitd_grpc',
   agent: 'admitd_agent',
+  relay: 'admitd_relay',
   origin: 'origin',
 } as const;
 
@@ -142,7 +144,13 @@ export function admitdClusters(options: EnvoyOptions): Config[] {
     ...grpcCluster(CLUSTERS.check, options),
     circuit_breakers: breakers(options.maxChecks ?? DEFAULT_MAX_CHECKS),
   };
-  return [checks, grpcCluster(CLUSTERS.grpc, options), replicaHttpCluster(CLUSTERS.agent, options.agent)];
+  const relay = relayOf(options);
+  return [
+    checks,
+    grpcCluster(CLUSTERS.grpc, options),
+    replicaHttpCluster(CLUSTERS.agent, options.agent),
+    ...(relay ? [replicaHttpCluster(CLUSTERS.relay, relay.endpoints)] : []),
+  ];
 }
 
 export function allClusters(options: EnvoyOptions): Config[] {

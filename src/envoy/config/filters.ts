@@ -4,6 +4,7 @@ import { refuse } from '../../protocol/reasons.ts';
 import { AUTHZ_FILTER, PROC_FILTER } from '../messages.ts';
 import { CLUSTERS, RETRY_UNSENT } from './clusters.ts';
 import { type Config, type EnvoyOptions, typed } from './options.ts';
+import { RELAY_ROUTE } from './relay.ts';
 
 /** Removes headers where admitd is not there to do it. */
 export const STRIP_FILTER = 'admitd.strip_headers';
@@ -84,7 +85,9 @@ export const ROUTER_FILTER: Config = {
 export function unavailableReply({ policy }: EnvoyOptions): Config {
   const { status, headers, body } = renderRefusal(refuse('unavailable'), { site: policy.site, cors: [], headers: {} });
   const { 'content-type': contentType, ...others } = headers;
-  const failed = "response.code_details.matches('^ext_(authz|proc)_error') && !has(upstream.address)";
+  const undecided = "response.code_details.matches('^ext_(authz|proc)_error') && !has(upstream.address)";
+  const unrelayed = `xds.route_name == '${RELAY_ROUTE}' && response.code_details.matches('no_healthy_upstream|connection_(failure|timeout)')`;
+  const failed = `(${undecided}) || (${unrelayed})`;
   return {
     mappers: [
       {

@@ -2,7 +2,8 @@ import type { Policy } from '../../policy/model.ts';
 import { admitdFilters, ROUTER_FILTER, unavailableReply } from './filters.ts';
 import { tracing } from './monitoring.ts';
 import { type Config, type EnvoyOptions, socketAddress, typed } from './options.ts';
-import { routes } from './routes.ts';
+import { relayOf } from './relay.ts';
+import { returnRoutes, routes } from './routes.ts';
 import { downstreamTls } from './tls.ts';
 
 const DEFAULT_BUFFER_BYTES = 1024 * 1024;
@@ -32,12 +33,12 @@ export function connectionManager(options: EnvoyOptions, name: string, routes: C
     name: 'envoy.filters.network.http_connection_manager',
     typed_config: typed('filters.network.http_connection_manager.v3.HttpConnectionManager', {
       stat_prefix: name,
-      ...settings,
       tracing: tracing(options),
       request_headers_timeout: '30s',
       // The default of five minutes would end a quiet event stream or WebSocket.
       stream_idle_timeout: '3600s',
       ...requiredSettings(options),
+      ...settings,
       http_filters: [...admitdFilters(options), ROUTER_FILTER],
       route_config: { virtual_hosts: [{ name, domains: ['*'], routes }] },
     }),
@@ -56,4 +57,26 @@ export function edgeListener(options: EnvoyOptions): Config {
     per_connection_buffer_limit_bytes: bufferBytes(options.policy),
     filter_chains: [{ filters: [manager], transport_socket: options.tls && downstreamTls(options.tls) }],
   };
+}
+
+/** Where the relay sends keyed writes back, to be decided. It leaves alone what the edge wrote about the client. */
+export function returnListeners(options: EnvoyOptions): Config[] {
+  const relay = relayOf(options);
+  if (!relay) return [];
+  const manager = connectionManager(options, 'relay_return', returnRoutes(options), {
+    use_remote_address: false,
+    // Closing at once on a refused upload would reset the connection before the relay had read the refusal.
+    delayed_close_timeout: '1s',
+    // Room for all that the edge accepts, and the seal.
+    max_request_headers_kb: 96,
+    common_http_protocol_options: { max_headers_count: 128 },
+  });
+  const listener = { name: 'admitd_relay_return', address: socketAddress(relay.return) };
+  return [
+    {
+      ...listener,
+      per_connection_buffer_limit_bytes: bufferBytes(options.policy),
+      filter_chains: [{ filters: [manager] }],
+    },
+  ];
 }

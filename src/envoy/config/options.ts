@@ -39,6 +39,11 @@ export interface EnvoyOptions {
   readonly maxChecks?: number;
   /** The replicas' agent API listeners. */
   readonly agent: readonly Endpoint[];
+  /**
+   * The replicas' relay listeners, and the listener through which they send keyed writes back. Without it, a write whose
+   * client leaves is cut off, and its outcome is unknown.
+   */
+  readonly relay?: { readonly endpoints: readonly Endpoint[]; readonly return: Endpoint };
   /** Whether the origin, being an OAuth server or resource itself, serves the two OAuth documents. */
   readonly originServesOauth?: boolean;
 }

@@ -4,6 +4,7 @@ import { bypassMatches, OVERRIDE_HEADERS } from './bypass.ts';
 import { CLUSTERS, RETRY_UNSENT } from './clusters.ts';
 import { removeHeaders, STRIP_FILTER } from './filters.ts';
 import { type Config, type EnvoyOptions, typed } from './options.ts';
+import { FIRST_PASS, NAME_CLIENT, RELAY_ROUTE, relayOf, SECOND_PASS } from './relay.ts';
 
 const OFF: Config = { '@type': 'type.googleapis.com/envoy.config.route.v3.FilterConfig', disabled: true };
 
@@ -78,6 +79,14 @@ function responseHeaders(): Config[] {
   ];
 }
 
+/** Nothing is decided on the way to the relay, whose only way on is back through the filters. */
+function relayRoutes(options: EnvoyOptions): Config[] {
+  if (!relayOf(options)) return [];
+  const route = { cluster: CLUSTERS.relay, timeout: '0s', retry_policy: RETRY_UNSENT };
+  const decided = { request_headers_to_add: [NAME_CLIENT], typed_per_filter_config: filtersOff(options) };
+  return [{ name: RELAY_ROUTE, match: FIRST_PASS, route, ...decided }];
+}
+
 /** Takes every request that is left: one with no route would skip the filters. */
 function enforcedRoutes(options: EnvoyOptions): Config[] {
   const route = {
@@ -91,5 +100,10 @@ function enforcedRoutes(options: EnvoyOptions): Config[] {
 
 /** The routes of a virtual host, in order. */
 export function routes(options: EnvoyOptions): Config[] {
-  return [...agentRoutes(options), ...bypassRoutes(options), ...enforcedRoutes(options)];
+  return [...agentRoutes(options), ...bypassRoutes(options), ...relayRoutes(options), ...enforcedRoutes(options)];
+}
+
+/** The routes of the listener that the relay returns to. Anything without a seal has none, and gets 404. */
+export function returnRoutes(options: EnvoyOptions): Config[] {
+  return enforcedRoutes(options).map((route) => ({ ...route, match: SECOND_PASS }));
 }

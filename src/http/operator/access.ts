@@ -24,6 +24,7 @@ export const ACCESS: Readonly<Record<string, Role | 'anyone'>> = {
   'GET /v1/audit': 'viewer',
   'GET /v1/usage': 'viewer',
   'GET /v1/events': 'viewer',
+  'GET /v1/idempotency/unknown': 'viewer',
 
   'POST /v1/contracts/:id/approve': 'approver',
   'POST /v1/contracts/:id/deny': 'approver',
@@ -32,6 +33,7 @@ export const ACCESS: Readonly<Record<string, Role | 'anyone'>> = {
   'POST /v1/contracts/:id/amend': 'admin',
   'POST /v1/bans': 'admin',
   'DELETE /v1/bans': 'admin',
+  'POST /v1/idempotency/unknown/:id/release': 'admin',
 };
 
 /** Applies the table to every route of `app`, before any body is read. */

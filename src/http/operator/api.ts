@@ -9,6 +9,7 @@ import { activityRoutes } from './activity.ts';
 import { banRoutes } from './bans.ts';
 import { contractRoutes } from './contracts.ts';
 import type { OperatorDependencies } from './dependencies.ts';
+import { idempotencyRoutes } from './idempotency.ts';
 
 /** The console exists only as a bundle, whether this module runs from src/ or from dist/. */
 const CONSOLE_FILES = fileURLToPath(new URL('../../../dist/console', import.meta.url));
@@ -43,6 +44,7 @@ export function createOperatorApi(dependencies: OperatorDependencies): FastifyIn
     );
     app.register(contractRoutes, dependencies);
     app.register(banRoutes, dependencies);
+    app.register(idempotencyRoutes, dependencies);
     app.register(activityRoutes, dependencies);
     app.register(serveFiles, { root: CONSOLE_FILES });
   });

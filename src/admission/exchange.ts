@@ -1,0 +1,46 @@
+// One request whose body decides, in plain types. The stream drives it, and calls that return a promise never overlap.
+import type { Refusal } from '../protocol/reasons.ts';
+import type { HeaderList } from './decision.ts';
+
+/** A response's status, and one entry for each field line. Values are Latin-1, so that any bytes survive. */
+export interface Head {
+  readonly status: number;
+  readonly headers: HeaderList;
+}
+
+/** A response that admitd gives in the origin's place. */
+export interface Replay extends Head {
+  readonly body: Buffer;
+}
+
+export interface Forward {
+  /** Set on the request on its way to the origin. */
+  readonly setHeaders: HeaderList;
+}
+
+/** What the edge says of where a response came from, if it is set up to say. */
+export interface Provenance {
+  /** Envoy's response code details. */
+  readonly details?: string;
+  /** How many times it tried to send the request. */
+  readonly attempts?: number;
+}
+
+export interface Watch {
+  readonly addHeaders: HeaderList;
+  readonly wantsBody: boolean;
+}
+
+export interface Exchange {
+  /** The exchange records its own event. */
+  requestBody(body: Buffer): Promise<Refusal | Replay | Forward>;
+  /** In place of `requestBody`, when the body outgrew the edge's buffer. Needs `responseHead`. */
+  overflowed?(): Refusal;
+  /** An exchange that has this is shown the response. The client gets each part once the exchange is done with it. */
+  responseHead?(head: Head, provenance: Provenance, isLast: boolean): Promise<Watch>;
+  responseBody?(chunk: Buffer, isLast: boolean): Promise<unknown> | undefined;
+  /** Until when the request may go on, given when it was first told to end. Both are on the monotonic clock. */
+  graceEndsAt?(cutAt: number): number;
+  /** Nothing more will come, and nothing more will be sent. It may be said at any time, and more than once. */
+  closed?(refusal?: Refusal): void;
+}
