@@ -90,7 +90,10 @@ export class Sender {
   /** A response that the site cut looks like any broken connection, until the contract's state is read. */
   async #explain(error: unknown, { request }: Call): Promise<unknown> {
     if (request.signal.aborted) return error;
-    const contract = await this.#session.status(AbortSignal.timeout(EXPLAIN_WITHIN_MS)).catch(() => undefined);
+    // Not `status`, which may join a read that began before the cut.
+    const contract = await this.#session
+      .update('GET', '', AbortSignal.timeout(EXPLAIN_WITHIN_MS))
+      .catch(() => undefined);
     return (contract && errorForState(contract)) ?? error;
   }
 }

@@ -29,7 +29,7 @@ beforeAll(async () => {
       offers: {
         all: { scope, budget, approval: 'auto' },
         reviewed: { scope, budget },
-        brief: { scope, budget, approval: 'auto', ttl: '2s', max_lifetime: '1m' },
+        brief: { scope, budget, approval: 'auto', ttl: '4s', max_lifetime: '1m' },
       },
     },
   });
