@@ -33,6 +33,7 @@ interface Flags {
   readonly grpcClientCert?: string;
   readonly grpcClientKey?: string;
   readonly parts?: boolean;
+  readonly istio?: boolean;
   readonly json?: boolean;
 }
 
@@ -105,6 +106,7 @@ export const envoyConfigCommand = new Command('envoy-config')
   .addOption(setting('--policy <file>', 'the policy; without it every route is enforced'))
   .addOption(wiringOption())
   .option('--parts', 'only what to add to an Envoy of your own: filters, routes and clusters')
+  .addOption(new Option('--istio', 'those parts as an EnvoyFilter, for an Istio gateway').conflicts('parts'))
   .option('--json', 'print JSON, not YAML')
   .optionsGroup('Clients:')
   .addOption(
@@ -153,12 +155,13 @@ export const envoyConfigCommand = new Command('envoy-config')
   .action(async (flags: Flags) => {
     const options = optionsOf(flags);
     const { loadPolicy, parsePolicy } = await import('../policy/load.ts');
-    const { envoyBootstrap, envoyParts } = await import('../envoy/config/bootstrap.ts');
+    const { envoyBootstrap, envoyFilter, envoyParts } = await import('../envoy/config/bootstrap.ts');
     const { stringify } = await import('yaml');
     const policy = flags.policy
       ? loadPolicy(flags.policy, flags)
       : parsePolicy(`site: ${flags.tlsCert ? 'https' : 'http'}://localhost:${flags.listen.port}`, 'policy', flags);
-    const config = (flags.parts ? envoyParts : envoyBootstrap)({ ...options, policy });
+    const generate = flags.istio ? envoyFilter : flags.parts ? envoyParts : envoyBootstrap;
+    const config = generate({ ...options, policy });
     // Envoy reads YAML 1.1, in which more words than in 1.2 need quotes to stay text.
     const yaml = (): string => stringify(config, { version: '1.1', lineWidth: 0 });
     process.stdout.write(flags.json ? `${JSON.stringify(config, undefined, 2)}\n` : yaml());

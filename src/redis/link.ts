@@ -38,6 +38,8 @@ export class Link {
   fault: Fault | undefined = CONNECTING;
   /** Set while a first attempt to connect, or to connect again, is worth waiting for. */
   recovery: Promise<void> | undefined;
+  /** The share of `maxmemory` that was in use at the last inspection; 0 if there is no limit. */
+  memoryRatio = 0;
   readonly #inCluster: boolean;
   readonly #log: Logger;
   readonly #ticker: NodeJS.Timeout;
@@ -124,6 +126,8 @@ export class Link {
     } else if (stream.writable) {
       const nowUs = field(answer, 'server_time_usec');
       if (nowUs) this.#readClock(Math.floor(Number(nowUs) / 1000), sentAt);
+      const maxBytes = Number(field(answer, 'maxmemory'));
+      this.memoryRatio = maxBytes > 0 ? Number(field(answer, 'used_memory')) / maxBytes : 0;
       const fault = faultIn(answer, this.#inCluster);
       if (fault === DEMOTED && !this.fault) this.#replace();
       else this.#settle(fault);

@@ -69,6 +69,12 @@ export class Store {
       help: 'Durable writes that too few Redis replicas confirmed',
       registers: [registry],
     });
+    const memory: Gauge = new Gauge({
+      name: 'admitd_redis_memory_ratio',
+      help: 'Memory in use over maxmemory, for the fullest Redis primary; 0 without a limit',
+      registers: [registry],
+      collect: () => memory.set(Math.max(0, ...topology.primaries().map(({ link }) => link.memoryRatio))),
+    });
     const unusable: Gauge = new Gauge({
       name: 'admitd_redis_unusable_primaries',
       help: 'Redis primaries that this replica cannot use; 1 if it knows of none',

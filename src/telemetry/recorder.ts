@@ -28,6 +28,8 @@ export class Recorder {
       labelNames: ['event'],
       registers: [registry],
     });
+    // Prometheus sees no increase in a series that begins at 1, and an alert must see the first of these.
+    this.#changes.inc({ event: 'idempotency_unknown' }, 0);
     this.#latency = new Histogram({
       name: 'admitd_decision_duration_seconds',
       help: 'Time to decide a request, with any wait for a slot',

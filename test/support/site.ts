@@ -12,6 +12,7 @@ import { JWT_BEARER_GRANT, PATHS } from '../../src/protocol/names.ts';
 import type { Wiring } from '../../src/protocol/request.ts';
 import { open, openSocket, type Reply, type SendOptions, send } from './http.ts';
 import { startOrigin } from './origin.ts';
+import { PLATFORMS, type Platform } from './platforms.ts';
 import { until } from './until.ts';
 
 export const TEST_WIRING = (process.env.ADMITD_TEST_WIRING ?? 'both') as Wiring;
@@ -27,6 +28,8 @@ type PolicyOption = PolicyDraft | ((given: { edge: string; issuer: Record<string
 export interface SiteOptions extends Partial<Omit<StackOptions, 'policyFile' | 'eventsFile' | 'editEnvoy'>> {
   policy: PolicyOption;
   editEnvoy?(bootstrap: any): void;
+  /** Whose settings Envoy has, if not admitd's own. */
+  platform?: Platform;
 }
 
 function expectOk(reply: Reply, what: string) {
@@ -64,10 +67,17 @@ export async function startSite(options: SiteOptions) {
   writePolicy(options.policy);
 
   const defaults = { replicas: 2, wiring: TEST_WIRING, origin: origin.url };
-  const stack = await startStack({ ...defaults, ...options, port, policyFile, eventsFile }).catch(async (error) => {
-    await origin.stop();
-    throw error;
-  });
+  const { platform = process.env.ADMITD_TEST_EDGE as Platform | undefined } = options;
+  const editEnvoy = (bootstrap: object) => {
+    if (platform) PLATFORMS[platform](bootstrap);
+    options.editEnvoy?.(bootstrap);
+  };
+  const stack = await startStack({ ...defaults, ...options, port, policyFile, eventsFile, editEnvoy }).catch(
+    async (error) => {
+      await origin.stop();
+      throw error;
+    },
+  );
   let client: Redis | undefined;
 
   const site = {

@@ -1,5 +1,6 @@
 import { admitdClusters, allClusters } from './clusters.ts';
 import { admitdFilters } from './filters.ts';
+import { istioFilter } from './istio.ts';
 import { bufferBytes, edgeListener, requiredSettings, returnListeners } from './listener.ts';
 import { monitoringClusters, probeListeners } from './monitoring.ts';
 import { type Config, type EnvoyOptions, socketAddress, typed } from './options.ts';
@@ -57,3 +58,6 @@ export function envoyParts(options: EnvoyOptions): Config {
     layered_runtime: RUNTIME,
   });
 }
+
+/** The same as a Kubernetes object, for an Istio gateway. */
+export const envoyFilter = (options: EnvoyOptions): Config => plain(istioFilter(options));

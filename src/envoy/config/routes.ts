@@ -98,9 +98,14 @@ function enforcedRoutes(options: EnvoyOptions): Config[] {
   return options.policy.shadow ? withoutToken(route) : [route];
 }
 
+/** The routes that go before a site's own, in order. */
+export function ownRoutes(options: EnvoyOptions): Config[] {
+  return [...agentRoutes(options), ...bypassRoutes(options), ...relayRoutes(options)];
+}
+
 /** The routes of a virtual host, in order. */
 export function routes(options: EnvoyOptions): Config[] {
-  return [...agentRoutes(options), ...bypassRoutes(options), ...relayRoutes(options), ...enforcedRoutes(options)];
+  return [...ownRoutes(options), ...enforcedRoutes(options)];
 }
 
 /** The routes of the listener that the relay returns to. Anything without a seal has none, and gets 404. */
