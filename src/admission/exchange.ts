@@ -1,5 +1,5 @@
 // One request whose body decides, in plain types. The stream drives it, and calls that return a promise never overlap.
-import type { Refusal } from '../protocol/reasons.ts';
+import { type Refusal, refuse } from '../protocol/reasons.ts';
 import type { HeaderList } from './decision.ts';
 
 /** A response's status, and one entry for each field line. Values are Latin-1, so that any bytes survive. */
@@ -31,11 +31,14 @@ export interface Watch {
   readonly wantsBody: boolean;
 }
 
+export const PARTIAL_BODY = refuse(
+  'body_too_large',
+  'The edge could not hold the whole body: it is too large, or it has trailers and no Content-Length.',
+);
+
 export interface Exchange {
-  /** The exchange records its own event. */
-  requestBody(body: Buffer): Promise<Refusal | Replay | Forward>;
-  /** In place of `requestBody`, when the body outgrew the edge's buffer. Needs `responseHead`. */
-  overflowed?(): Refusal;
+  /** The exchange records its own event. A body that is not whole has outgrown the edge's buffer. */
+  requestBody(body: Buffer, isWhole: boolean): Promise<Refusal | Replay | Forward>;
   /** An exchange that has this is shown the response. The client gets each part once the exchange is done with it. */
   responseHead?(head: Head, provenance: Provenance, isLast: boolean): Promise<Watch>;
   responseBody?(chunk: Buffer, isLast: boolean): Promise<unknown> | undefined;

@@ -23,6 +23,11 @@ export function headerMutation(set: HeaderList, removeHeaders?: readonly string[
   };
 }
 
+export function contentLengthOf(map: HeaderMap | undefined): number | undefined {
+  const header = map?.headers?.find(({ key }) => key === 'content-length');
+  return header && Number(header.rawValue?.toString() ?? header.value);
+}
+
 export function readHead(map: HeaderMap | undefined): Head {
   const lines = (map?.headers ?? []).map(
     ({ key, value, rawValue }) => [key, rawValue?.toString('latin1') ?? value ?? ''] as const,

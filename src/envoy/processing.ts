@@ -29,9 +29,14 @@ export const WATCH_RESPONSE: ProcessingMode = { ...HOLD, responseHeaderMode: HEA
 /** Streamed, never buffered: a buffer that overflowed would turn the answer into a 500 after the origin had acted. */
 const READ_RESPONSE: ProcessingMode = { ...WATCH_RESPONSE, responseBodyMode: BODY_MODE.streamed };
 
+/**
+ * Partial, because in plain buffered mode Envoy stalls for good if a chunked upload fills its buffer before this mode
+ * arrives. Trailers, because a request that has those and no body would otherwise pass without a word.
+ */
 export const bufferingRequest = (mode: ProcessingMode): ProcessingMode => ({
   ...mode,
-  requestBodyMode: BODY_MODE.buffered,
+  requestBodyMode: BODY_MODE.bufferedPartial,
+  requestTrailerMode: HEADER_MODE.send,
 });
 
 /** What a decision made on the stream changes in the request and its response. */

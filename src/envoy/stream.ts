@@ -12,7 +12,7 @@ import { renderRefusal } from '../protocol/problem.ts';
 import { isRefusal, type Refusal, refuse } from '../protocol/reasons.ts';
 import type { Wiring } from '../protocol/request.ts';
 import type { Recorder } from '../telemetry/recorder.ts';
-import { immediateResponse, readHead, replayResponse } from './headers.ts';
+import { contentLengthOf, immediateResponse, readHead, replayResponse } from './headers.ts';
 import { AUTHZ_FILTER, type ProcessingRequest, type ProcessingResponse } from './messages.ts';
 import {
   bodyReply,
@@ -51,6 +51,7 @@ export class RequestStream implements SlotHolder {
   #tenancy: Tenancy | undefined;
   #exchange: Exchange | undefined;
   #hasBodyToDecide = false;
+  #declaredBytes: number | undefined;
   /** The step under way, if it has to wait. The next message waits for it. */
   #step: Promise<void> | undefined;
   /** A cut that the exchange has put off. */
@@ -114,7 +115,13 @@ export class RequestStream implements SlotHolder {
     if (this.#over) return undefined;
     if (message.requestHeaders) return this.#start(message);
     if (!this.ticket) return void this.#refuse(UNCHECKED);
-    if (message.requestBody) return this.#decideBody(message.requestBody.body, bodyReply);
+    if (message.requestBody) {
+      const { body = NO_BYTES, endOfStream } = message.requestBody;
+      return this.#decideBody(body, Boolean(endOfStream) || body.length === this.#declaredBytes, bodyReply);
+    }
+    if (message.requestTrailers && this.#hasBodyToDecide) {
+      return this.#decideBody(NO_BYTES, this.#declaredBytes === 0, () => ({ requestTrailers: {} }));
+    }
     if (message.responseHeaders && this.#exchange?.responseHead) return this.#showHead(message);
     if (this.#exchange?.responseBody && (message.responseBody || message.responseTrailers))
       return this.#showBody(message);
@@ -126,6 +133,7 @@ export class RequestStream implements SlotHolder {
 
   #start(message: ProcessingRequest): Promise<void> | undefined {
     const hasBody = !message.requestHeaders?.endOfStream;
+    if (hasBody) this.#declaredBytes = contentLengthOf(message.requestHeaders?.headers);
     const field = message.metadataContext?.filterMetadata?.[AUTHZ_FILTER]?.fields?.ticket;
     if (field?.stringValue) return this.#carryOn(JSON.parse(field.stringValue) as Ticket, hasBody, {});
     if (field) return void this.#leave();
@@ -171,7 +179,7 @@ export class RequestStream implements SlotHolder {
   #proceed(hasBody: boolean, edits: Edits): Promise<void> | undefined {
     const mode = this.#exchange?.responseHead ? WATCH_RESPONSE : HOLD;
     if (this.#exchange && !hasBody && !this.#over) {
-      return this.#decideBody(undefined, (set) =>
+      return this.#decideBody(NO_BYTES, true, (set) =>
         headersReply({ ...edits, set: [...(edits.set ?? []), ...set] }, mode),
       );
     }
@@ -180,9 +188,9 @@ export class RequestStream implements SlotHolder {
     return undefined;
   }
 
-  async #decideBody(body: Buffer | undefined, reply: (set: HeaderList) => ProcessingResponse): Promise<void> {
+  async #decideBody(body: Buffer, isWhole: boolean, reply: (set: HeaderList) => ProcessingResponse): Promise<void> {
     this.#hasBodyToDecide = false;
-    const outcome = (await this.#exchange?.requestBody(body ?? NO_BYTES)) ?? { setHeaders: [] };
+    const outcome = (await this.#exchange?.requestBody(body, isWhole)) ?? { setHeaders: [] };
     if (isRefusal(outcome)) this.#refuse(outcome);
     else if ('setHeaders' in outcome) this.#write(reply(outcome.setHeaders));
     else {
@@ -194,8 +202,6 @@ export class RequestStream implements SlotHolder {
   async #showHead(message: ProcessingRequest): Promise<void> {
     const exchange = this.#exchange as Required<Exchange>;
     const head = readHead(message.responseHeaders?.headers);
-    // The origin has had nothing yet, so this is Envoy's own reply.
-    if (this.#hasBodyToDecide && head.status === 413) return this.#refuse(exchange.overflowed());
     const isLast = message.responseHeaders?.endOfStream ?? false;
     this.#passOn(headReply(await exchange.responseHead(head, provenanceOf(message), isLast)));
   }

@@ -1,6 +1,14 @@
 // One keyed write, from its body to its stored answer.
 import type { Ticket } from '../admission/decision.ts';
-import type { Exchange, Forward, Head, Provenance, Replay, Watch } from '../admission/exchange.ts';
+import {
+  type Exchange,
+  type Forward,
+  type Head,
+  PARTIAL_BODY,
+  type Provenance,
+  type Replay,
+  type Watch,
+} from '../admission/exchange.ts';
 import { rateLimitHeaders } from '../admission/headers.ts';
 import { type Charge, chainOfLease } from '../admission/ledger.ts';
 import type { Standing } from '../admission/verdicts.ts';
@@ -98,14 +106,9 @@ export class KeyedWrite implements Exchange {
     this.#claim = { tag: chain?.tag ?? PUBLIC_TAG, id: request.ownership.id, owner: uniqueId(), chain: chain?.name };
   }
 
-  requestBody(body: Buffer): Promise<Refusal | Replay | Forward> {
+  requestBody(body: Buffer, isWhole: boolean): Promise<Refusal | Replay | Forward> {
     this.#phase = 'claiming';
-    return this.#parts.settler.track(this.#decide(body));
-  }
-
-  overflowed(): Refusal {
-    this.#phase = 'over';
-    return this.#refused(tooLarge(this.#request.rules.maxRequestBytes));
+    return this.#parts.settler.track(this.#decide(body, isWhole));
   }
 
   async responseHead(head: Head, provenance: Provenance, isLast: boolean): Promise<Watch> {
@@ -164,10 +167,12 @@ export class KeyedWrite implements Exchange {
     return this.#phase === 'keeping';
   }
 
-  async #decide(body: Buffer): Promise<Refusal | Replay | Forward> {
+  async #decide(body: Buffer, isWhole: boolean): Promise<Refusal | Replay | Forward> {
     const { entries, settler, recorder } = this.#parts;
     const { facts } = this.#ticket;
-    if (body.length > this.#request.rules.maxRequestBytes) return this.overflowed();
+    const { maxRequestBytes } = this.#request.rules;
+    if (body.length > maxRequestBytes) return this.#refused(tooLarge(maxRequestBytes));
+    if (!isWhole) return this.#refused(PARTIAL_BODY);
 
     const finding = await this.#tryClaim(body).catch((error: unknown) => recorder.fault(error));
     if (!finding || (finding.outcome === 'claimed' && this.#phase === 'over')) {

@@ -1,6 +1,6 @@
 // On an MCP route every message is a POST to one path, so the body gives the class, the cost and the tool.
 import type { BodyStage, Candidate, HeaderList, Ticket } from '../admission/decision.ts';
-import type { Exchange } from '../admission/exchange.ts';
+import { type Exchange, PARTIAL_BODY } from '../admission/exchange.ts';
 import { chainOfLease, type Ledger } from '../admission/ledger.ts';
 import {
   checkClass,
@@ -74,8 +74,8 @@ export class McpStage implements BodyStage<Deferred> {
 
   open(ticket: Ticket, deferred: Deferred): Exchange {
     return {
-      requestBody: async (body: Buffer): Promise<Refusal | { setHeaders: HeaderList }> => {
-        const { facts, refusal } = await this.#decide(ticket, deferred, body);
+      requestBody: async (body: Buffer, isWhole: boolean): Promise<Refusal | { setHeaders: HeaderList }> => {
+        const { facts, refusal } = await this.#decide(ticket, deferred, body, isWhole);
         if (refusal) this.#recorder.refused(refusal, facts);
         else this.#recorder.allowed('within_contract', facts);
         return refusal && !facts.shadow ? refusal : { setHeaders: [[HEADERS.class, facts.class ?? 'mutate']] };
@@ -83,10 +83,15 @@ export class McpStage implements BodyStage<Deferred> {
     };
   }
 
-  async #decide(ticket: Ticket, deferred: Deferred, body: Buffer): Promise<{ facts: RequestFacts; refusal?: Refusal }> {
+  async #decide(
+    ticket: Ticket,
+    deferred: Deferred,
+    body: Buffer,
+    isWhole: boolean,
+  ): Promise<{ facts: RequestFacts; refusal?: Refusal }> {
     const policy = this.#policy.current;
     const rules = policy.rulesFor(deferred.target);
-    const message = this.#read(rules, deferred, body);
+    const message = this.#read(rules, deferred, body, isWhole);
     if (isRefusal(message)) return { facts: ticket.facts, refusal: message };
 
     const tool = toolOf(message);
@@ -106,8 +111,9 @@ export class McpStage implements BodyStage<Deferred> {
     return { facts, refusal: isRefusal(ruling) ? ruling : undefined };
   }
 
-  #read({ mcp }: Rules, { saidMethod, saidName }: Deferred, body: Buffer): Message | Refusal {
+  #read({ mcp }: Rules, { saidMethod, saidName }: Deferred, body: Buffer, isWhole: boolean): Message | Refusal {
     if (mcp && body.length > mcp.maxRequestBytes) return tooLarge(mcp.maxRequestBytes);
+    if (!isWhole) return PARTIAL_BODY;
     const message = readMessage(body);
     if (isRefusal(message)) return message;
     const disagrees = (said: string | undefined, read: string | undefined): boolean =>

@@ -1,5 +1,7 @@
 import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
 import { request } from 'node:http';
+import { connect } from 'node:http2';
 import { gzipSync } from 'node:zlib';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { inParallel, type Site, startSite, tally, until } from '../support/index.ts';
@@ -306,6 +308,27 @@ describe('large requests', () => {
     await until(() => site.events({ path: write.path }).length > 0);
     expect(site.events({ path: write.path })).toMatchObject([{ decision: 'deny', reason: 'body_too_large' }]);
     expect(write.runs()).toEqual([]);
+  });
+});
+
+describe('a request with trailers that does not take the relay', () => {
+  test.each(['', 'abc'])('with the body %j reaches the origin only once its key is claimed', async (body) => {
+    const write = keyedWrite(site, token);
+    const session = connect(site.edge);
+    const send = async (framing) => {
+      const headers = { 'content-type': 'application/grpc', 'idempotency-key': write.key, 'admission-token': token };
+      const call = session.request(
+        { ':method': 'POST', ':path': write.path, ...headers, ...framing },
+        { waitForTrailers: true },
+      );
+      call.on('wantTrailers', () => call.sendTrailers({ checksum: '1' })).end(body);
+      return (await once(call.resume(), 'response'))[0];
+    };
+    expect(await send({})).toMatchObject({ 'admission-reason': 'body_too_large' });
+    await send({ 'content-length': body.length });
+    expect(await send({ 'content-length': body.length })).toMatchObject({ 'idempotent-replayed': 'true' });
+    session.destroy();
+    expect(write.runs()).toHaveLength(1);
   });
 });
 
