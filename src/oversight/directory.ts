@@ -4,8 +4,8 @@ import type { Contract, ContractState } from '../protocol/contract.ts';
 import type { ContractPage } from '../protocol/operator.ts';
 import { tenantTag } from '../redis/ids.ts';
 import type { Store } from '../redis/store.ts';
-import { isLive, type Listing, Mirror } from './mirror.ts';
-import { forEachTenant, TenantWatch } from './tenants.ts';
+import { byAge, Catalogue, glimpse } from './catalogue.ts';
+import { isLive, type Listing } from './mirror.ts';
 
 /** A page ends early, with a cursor, rather than keep Redis reading contracts that turn out not to match. */
 const MAX_READS_PER_PAGE = 1000;
@@ -13,7 +13,6 @@ const READS_PER_CALL = 64;
 /** A long scan lets this replica's decisions go on between stretches. */
 const LISTINGS_PER_TURN = 8192;
 const IDLE_MS = 30 * 60_000;
-const LEAST_WORTH_REBUILDING = 10_000;
 
 export interface Search {
   readonly q?: string;
@@ -26,10 +25,6 @@ export interface Search {
   readonly limit: number;
   readonly cursor?: string;
 }
-
-type Place = Pick<Listing, 'score' | 'id'>;
-
-const byAge = (a: Place, b: Place): number => a.score - b.score || (a.id < b.id ? -1 : Number(a.id > b.id));
 
 function matcherFor({ q, workload, tenant, offer, state, purpose, parent }: Search): (listing: Listing) => boolean {
   const words = q?.toLowerCase().split(/\s+/) ?? [];
@@ -47,45 +42,12 @@ function matcherFor({ q, workload, tenant, offer, state, purpose, parent }: Sear
     (!state || listing.mirror.mayBe(listing, state));
 }
 
-/** Every tenant's mirror, and their listings in one order. */
-class Index {
-  readonly #store: Store;
-  readonly #tenants: TenantWatch;
-  readonly #mirrors = new Map<string, Mirror>();
-  #unsorted: Listing[] = [];
-  #firstSize?: number;
-  /** Oldest first. Replaced, never changed, since a search may be part of the way through it. */
-  listings: readonly Listing[] = [];
-
-  constructor(store: Store) {
-    this.#store = store;
-    this.#tenants = new TenantWatch(store);
-  }
-
-  /** Contracts that Redis has forgotten stay here until the index is built anew. */
-  get isBloated(): boolean {
-    return this.listings.length > 2 * (this.#firstSize ?? 0) + LEAST_WORTH_REBUILDING;
-  }
-
-  async catchUp(withEndings: boolean): Promise<void> {
-    await this.#tenants.visitChanged((tag) => {
-      const mirror = this.#mirrors.get(tag) ?? new Mirror(this.#store, tag);
-      this.#mirrors.set(tag, mirror);
-      return mirror.catchUp((listing) => this.#unsorted.push(listing));
-    });
-    if (this.#unsorted.length > 0) this.listings = this.listings.concat(this.#unsorted).sort(byAge);
-    this.#unsorted = [];
-    this.#firstSize ??= this.listings.length;
-    if (withEndings) await forEachTenant([...this.#mirrors.values()], (mirror) => mirror.catchUpOnEndings());
-  }
-}
-
-/** Lists and searches the contracts of all tenants. Its index is built at the first search, and dropped when idle. */
+/** Lists and searches the contracts of all tenants. Its catalogue is built at the first search, and dropped when idle. */
 export class Directory {
   readonly #store: Store;
   readonly #oversight: Pick<Oversight, 'read'>;
   readonly #idle = setTimeout(() => this.#drop(), IDLE_MS).unref();
-  #index?: Index;
+  #catalogue?: Catalogue;
   #catchingUp: Promise<unknown> = Promise.resolve();
 
   constructor(store: Store, oversight: Pick<Oversight, 'read'>) {
@@ -94,8 +56,25 @@ export class Directory {
   }
 
   async search(search: Search): Promise<ContractPage> {
+    const withEndings = search.state !== undefined && !isLive(search.state);
+    // A large catalogue takes a second or so to build, and a first page can often be had without it.
+    if (!this.#catalogue?.isBuilt && !withEndings) {
+      const page = await this.#page(await glimpse(this.#store, 2 * search.limit), search);
+      if (page.next) {
+        // If this fails, the next search tries again and reports the fault.
+        this.#catchUp(false).catch(() => {});
+        return page;
+      }
+    }
+    return this.#page(await this.#catchUp(withEndings), search);
+  }
+
+  close(): void {
+    clearTimeout(this.#idle);
+  }
+
+  async #page(listings: readonly Listing[], search: Search): Promise<ContractPage> {
     const { state, limit, cursor } = search;
-    const listings = await this.#catchUp(state !== undefined && !isLive(state));
     const candidates = this.#candidates(listings, matcherFor(search), cursor);
     const contracts: Contract[] = [];
 
@@ -118,21 +97,17 @@ export class Directory {
     return { contracts };
   }
 
-  close(): void {
-    clearTimeout(this.#idle);
-  }
-
   #drop(): void {
-    this.#index = undefined;
+    this.#catalogue = undefined;
   }
 
   #catchUp(withEndings: boolean): Promise<readonly Listing[]> {
     this.#idle.refresh();
     const listings = this.#catchingUp.then(async () => {
-      const index = this.#index && !this.#index.isBloated ? this.#index : new Index(this.#store);
-      this.#index = index;
-      await index.catchUp(withEndings);
-      return index.listings;
+      const catalogue = this.#catalogue && !this.#catalogue.isBloated ? this.#catalogue : new Catalogue(this.#store);
+      this.#catalogue = catalogue;
+      await catalogue.catchUp(withEndings);
+      return catalogue.listings;
     });
     this.#catchingUp = listings.catch(() => {});
     return listings;

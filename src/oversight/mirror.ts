@@ -7,7 +7,7 @@ import { keys } from '../redis/keys.ts';
 import type { Store } from '../redis/store.ts';
 
 /** Few enough members that no call keeps Redis for more than about a millisecond. */
-const PAGE = 500;
+const PAGE = 250;
 const EVERYBODY = '*';
 
 /** What never changes in a contract, and what has been learnt of its state. */
@@ -46,6 +46,14 @@ export class Mirror {
   constructor(store: Store, tag: string) {
     this.#store = store;
     this.#tag = tag;
+  }
+
+  /** Has the next `catchUp` pass over all but the newest contracts. Gives the score of the newest that it will miss. */
+  async skipAllBut(count: number): Promise<number> {
+    const rank = String(-count - 1);
+    const [, score = 0] = await this.#store.client.zrange(keys.created(this.#tag), rank, rank, 'WITHSCORES');
+    this.#createdUpTo = Number(score);
+    return this.#createdUpTo;
   }
 
   /** Adds the contracts that were made since the last call, and gives each to `onListing`. */
