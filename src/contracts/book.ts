@@ -21,7 +21,6 @@ const KEYS = [
   keys.records,
   keys.created,
   keys.pending,
-  keys.children,
   keys.due,
   keys.retired,
   keys.bans,

@@ -24,7 +24,6 @@ child[EXPIRES_AT] = input.ttlMs and now + input.ttlMs or NEVER
 
 local chain = loadChain(book, name)
 enrol(input.id, chain, name)
-redis.call('ZADD', CHILDREN, 0, idAt(name, #parent) .. input.id)
 redis.call('ZADD', DUE, math.min(child[EXPIRES_AT], parentExpiresAt), input.id)
 saveBook(book)
 return view(chain, input.record)

@@ -5,7 +5,7 @@
 -- @include ../admission/accounts.lua
 -- @include audit.lua
 
-local ACCOUNTS, LEASES, RECORDS, CREATED, WAITING, CHILDREN, DUE, RETIRED, BANS, AUDIT, REFUSALS, NOTICES = unpack(KEYS)
+local ACCOUNTS, LEASES, RECORDS, CREATED, WAITING, DUE, RETIRED, BANS, AUDIT, REFUSALS, NOTICES = unpack(KEYS)
 local input = cjson.decode(ARGV[1])
 local book = openBook(ACCOUNTS)
 

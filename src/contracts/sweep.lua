@@ -61,7 +61,6 @@ local function forget(id)
   redis.call('HDEL', ACCOUNTS, id)
   redis.call('HDEL', RECORDS, id, 'h' .. id)
   redis.call('HDEL', REFUSALS, id)
-  redis.call('ZREM', CHILDREN, idAt(name, #chain - 1) .. id)
   redis.call('ZREM', CREATED, id)
   redis.call('ZREM', RETIRED, id)
 end

@@ -29,8 +29,6 @@ export const keys = {
   created: tagged('created'),
   /** Sorted set: contracts that wait for approval, by when they asked. */
   pending: tagged('pending'),
-  /** Sorted set in lexical order: a parent's account id and then its child's. */
-  children: tagged('children'),
   /** Sorted set: live contracts and idle accounts, by when the sweep must look at them. */
   due: tagged('due'),
   /** Sorted set: contracts that are over, by when they ended. */
