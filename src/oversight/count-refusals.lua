@@ -1,8 +1,8 @@
 -- Adds one replica's recent refusals to those of a tenant's contracts, and finds the retry storms.
 --
--- KEYS: records, refusals
--- ARGV: JSON list of { account, reasons = { reason = count }, storm = { strikes, refusals, withinMs } or absent }
--- Returns JSON: for each entry, the strikes within its window if they reach its limit, and otherwise 0
+-- KEYS    records, refusals
+-- ARGV    JSON list of { account, reasons = { reason = count }, storm = { strikes, refusals, withinMs } or absent }
+-- Result  for each entry, the strikes within its window if they reach its limit, and otherwise 0
 -- @once
 local records, refusals = KEYS[1], KEYS[2]
 
@@ -27,7 +27,7 @@ local function add_strikes(counts, storm)
   return total >= storm.refusals and total or 0
 end
 
-local storms = {}
+local storms, unchanged = {}, true
 for i, entry in ipairs(cjson.decode(ARGV[1])) do
   storms[i] = 0
   -- A token can outlive its contract's record, and nothing would ever remove what was written for it.
@@ -40,6 +40,7 @@ for i, entry in ipairs(cjson.decode(ARGV[1])) do
       storms[i] = add_strikes(counts, entry.storm)
     end
     redis.call('HSET', refusals, entry.account, cjson.encode(counts))
+    unchanged = false
   end
 end
-return cjson.encode(storms)
+return cjson.encode(storms), unchanged

@@ -152,6 +152,24 @@ test('an admin bans a tenant from a contract, and lifts the ban', async () => {
   expect(await negotiate()).toBe(201);
 });
 
+test('a write whose answer never came is listed, and runs again only once an admin releases its key', async () => {
+  const { id, jwt } = await ask(site);
+  await site.operator(`/v1/contracts/${id}/approve`, { json: { reason: 'a test' } });
+  const token = await site.token(jwt, id, 'mutate');
+  site.origin.handle('/orders/lost', (_, response) => void response.destroy());
+  const write = () => site.send('/orders/lost', { token, json: {}, headers: { 'idempotency-key': '<i>order-7</i>' } });
+  await write();
+  await until(async () => (await write()).status === 424);
+  expect(site.origin.seen('/orders/lost')).toHaveLength(1);
+
+  await signIn('keys');
+  await button('Release', page.getByRole('row', { name: '<i>order-7</i>' })).click();
+  await confirm({ Reason: 'not in the order book' });
+  await page.getByText('Every keyed write has a known outcome.').waitFor();
+  await write();
+  expect(site.origin.seen('/orders/lost')).toHaveLength(2);
+});
+
 test("the page follows the system's theme, a wrong token is told so, and signing out forgets the right one", async () => {
   await page.goto(`${home}#token=wrong`);
   await page.getByRole('alert').getByText('not an operator token').waitFor();

@@ -1,9 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { pino } from 'pino';
+import { Registry } from 'prom-client';
 import { Webhook } from 'standardwebhooks';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
+import { Refusals } from '../../src/oversight/refusals.ts';
+import { loadPolicy } from '../../src/policy/load.ts';
 import { busiest } from '../../src/protocol/display.ts';
 import { accountOf, tagOf } from '../../src/redis/ids.ts';
 import { keys } from '../../src/redis/keys.ts';
+import { Store } from '../../src/redis/store.ts';
 import { inParallel, open, type Site, send, startSite, until } from '../support/index.ts';
 import { ask, delegate, POLICY, startCli, startWebhook, WEBHOOK_SECRET } from './fixtures.ts';
 
@@ -111,6 +116,21 @@ describe.concurrent('retry storms', () => {
     const reason = "Retry storm: 20 refusals within 1m; the offer's limit is 20";
     await until(() => site.events({ event: 'contract_revoked', contract: id }).length);
     expect(site.events({ event: 'contract_revoked', contract: id })).toMatchObject([{ actor: 'admitd', reason }]);
+  });
+
+  test("refusals that are the site's trouble, or that a token's finder could cause, do not count", async () => {
+    const { id } = await site.admit('brief');
+    const log = pino({ enabled: false });
+    const store = await Store.open(site.redisUrl, log, new Registry());
+    const revoke = vi.fn();
+    const refusals = new Refusals(store, { revoke }, { current: loadPolicy(site.policyFile), onChange() {} }, log);
+    const reasons = ['unavailable', 'storage_exceeded', 'proof_invalid', 'token_expired'];
+    for (const reason of reasons)
+      for (let n = 0; n < 6; n++) refusals.count(reason, { contract: id, offer: 'brief' } as any);
+    await refusals.close();
+    store.close();
+    expect(await refusalsOf(id)).toEqual(Object.fromEntries(reasons.map((reason) => [reason, 6])));
+    expect(revoke).not.toHaveBeenCalled();
   });
 
   test('refusals that have left the window, and those in shadow, do not count', async () => {

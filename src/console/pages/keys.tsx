@@ -1,14 +1,10 @@
 import type { JSX } from 'preact';
+import type { UnknownKey } from '../../protocol/operator.ts';
 import { type Action, ActionButton } from '../parts/action.tsx';
 import { ContractLink } from '../parts/history.tsx';
 import { Problem, Text, When } from '../parts/panel.tsx';
 import { type Column, Table } from '../parts/table.tsx';
 import { usePolled } from '../session.ts';
-
-type UnknownKey = Record<
-  'id' | 'key' | 'method' | 'host' | 'path' | 'request_id' | 'started_at' | 'expires_at',
-  string
-> & { workload?: string; contract?: string };
 
 function Write({ of: { method, host, path, key } }: { of: UnknownKey }): JSX.Element {
   return (
