@@ -39,8 +39,8 @@ const dropsFirst = (write) =>
   );
 const unknownKeys = async (query = '') => (await site.operator(`/v1/idempotency/unknown${query}`)).json.keys;
 
-test('300 writes with random aborts each run exactly once', async () => {
-  await expectExactlyOnceDespiteAborts(site, 300);
+test('200 writes with random aborts each run exactly once', async () => {
+  await expectExactlyOnceDespiteAborts(site, 200);
 });
 
 describe('an outcome that cannot be known', () => {

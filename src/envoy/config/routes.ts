@@ -83,8 +83,9 @@ function responseHeaders(): Config[] {
 function relayRoutes(options: EnvoyOptions): Config[] {
   if (!relayOf(options)) return [];
   const route = { cluster: CLUSTERS.relay, timeout: '0s', retry_policy: RETRY_UNSENT };
-  const decided = { request_headers_to_add: [NAME_CLIENT], typed_per_filter_config: filtersOff(options) };
-  return [{ name: RELAY_ROUTE, match: FIRST_PASS, route, ...decided }];
+  const undecided = { request_headers_to_add: [NAME_CLIENT], typed_per_filter_config: filtersOff(options) };
+  // Envoy keeps a copy of a body that it may have to retry, and these senders are not yet known.
+  return [{ name: RELAY_ROUTE, match: FIRST_PASS, route, request_body_buffer_limit: 65_536, ...undecided }];
 }
 
 /** Takes every request that is left: one with no route would skip the filters. */
@@ -108,7 +109,7 @@ export function routes(options: EnvoyOptions): Config[] {
   return [...ownRoutes(options), ...enforcedRoutes(options)];
 }
 
-/** The routes of the listener that the relay returns to. Anything without a seal has none, and gets 404. */
+/** The routes of the listener that the relay returns to. Anything without a seal has none, and is refused. */
 export function returnRoutes(options: EnvoyOptions): Config[] {
   return enforcedRoutes(options).map((route) => ({ ...route, match: SECOND_PASS }));
 }

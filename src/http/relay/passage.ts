@@ -58,7 +58,7 @@ export class Passage implements Dispatcher.DispatchHandler {
   /** The body to send on. A small one has usually arrived with its headers, and needs no stream. */
   body(): Buffer | PassThrough | null {
     const incoming = this.#incoming;
-    if (incoming.complete && !incoming.headers['transfer-encoding']) return incoming.read();
+    if (incoming.complete) return incoming.read();
     // Given the request itself, undici would drop a write that Envoy already has whole if its caller left just then.
     const upload = new PassThrough();
     this.#upload = upload;
