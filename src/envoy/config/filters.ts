@@ -56,6 +56,8 @@ function procFilter({ policy, wiring }: EnvoyOptions): Config {
       // Waiting for trailers holds the stream to the response's last byte, and sends admitd none of it.
       processing_mode: { request_header_mode: 'SEND', response_header_mode: 'SKIP', response_trailer_mode: 'SEND' },
       allow_mode_override: true,
+      // To put back X-Envoy-External-Address after the relay, and to replay an origin's own X-Envoy headers.
+      mutation_rules: { allow_envoy: true },
       message_timeout: '10s',
       max_message_timeout: '300s',
       route_cache_action: 'RETAIN',
