@@ -114,7 +114,12 @@ export class RequestStream implements SlotHolder {
   #receive(message: ProcessingRequest): Promise<void> | undefined {
     if (this.#over) return undefined;
     if (message.requestHeaders) return this.#start(message);
-    if (!this.ticket) return void this.#refuse(UNCHECKED);
+    if (!this.ticket) {
+      // A filter that sends response headers by default, as Envoy Gateway's does, also sends Envoy's own replies to
+      // requests that never got this far. Check's refusal is one.
+      const isOwnReply = message.responseHeaders && provenanceOf(message).details !== 'via_upstream';
+      return void (isOwnReply ? this.#leave() : this.#refuse(UNCHECKED));
+    }
     if (message.requestBody) {
       const { body = NO_BYTES, endOfStream } = message.requestBody;
       return this.#decideBody(body, Boolean(endOfStream) || body.length === this.#declaredBytes, bodyReply);

@@ -64,7 +64,11 @@ function gatewayFilters(filters) {
   for (const filter of filters.filter(({ name }) => name in settings)) {
     const config = filter.typed_config;
     delete config.grpc_service.retry_policy.retry_host_predicate;
-    filter.typed_config = { '@type': config['@type'], ...settings[filter.name](config) };
+    filter.typed_config = {
+      '@type': config['@type'],
+      failure_mode_allow: config.failure_mode_allow,
+      ...settings[filter.name](config),
+    };
   }
 }
 
