@@ -1,8 +1,8 @@
 // Checks the operators' flags of `serve`. No message repeats a secret.
 import { resolve } from 'node:path';
+import { SELF } from '../contracts/service.ts';
 import type { NamedToken, Provider } from '../http/operator/sign-in.ts';
 import type { WebhookTarget } from '../oversight/notifier.ts';
-import { SELF } from '../oversight/refusals.ts';
 import { isLoopback } from '../policy/host.ts';
 import { ROLES, type Role } from '../protocol/oversight.ts';
 import type { OperatorFlags } from './operator-options.ts';

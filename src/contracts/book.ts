@@ -27,6 +27,7 @@ const KEYS = [
   keys.audit,
   keys.refusals,
   keys.notices,
+  keys.ownAudit,
 ];
 
 /** What `refusal` in records.lua returns. */

@@ -4,7 +4,7 @@ import { loadScript } from '../redis/script.ts';
 import type { Recorder } from '../telemetry/recorder.ts';
 import type { Book } from './book.ts';
 import { eventNames, type View } from './records.ts';
-import type { Author } from './service.ts';
+import { type Author, SELF } from './service.ts';
 
 const CLOSE = loadScript('./close.lua', import.meta.url);
 
@@ -29,6 +29,7 @@ export async function closeContract(
     state,
     change: JSON.stringify({ ...change, contract: id }),
     audited: byOperator,
+    bySelf: author.actor === SELF,
     ...ban,
   };
   const finish = ({ changed, view }: Closed): View => {

@@ -187,11 +187,6 @@ export class Overseer implements Oversight {
       .map(toBan);
   }
 
-  async audit(tenant: string, limit: number): Promise<Change[]> {
-    const entries = await this.#store.client.xrevrange(keys.audit(tenantTag(tenant)), '+', '-', 'COUNT', limit);
-    return entries.map(([id, [, json]]) => toChange(id, json));
-  }
-
   async #findIn(state: ContractState, id: string): Promise<View | Refusal> {
     const view = await this.#book.find(id);
     if (!view) return NOT_FOUND;

@@ -5,7 +5,8 @@
 -- @include ../admission/accounts.lua
 -- @include audit.lua
 
-local ACCOUNTS, LEASES, RECORDS, CREATED, WAITING, DUE, RETIRED, BANS, AUDIT, REFUSALS, NOTICES = unpack(KEYS)
+local ACCOUNTS, LEASES, RECORDS, CREATED, WAITING, DUE, RETIRED, BANS, AUDIT, REFUSALS, NOTICES, OWN_AUDIT =
+  unpack(KEYS)
 local input = cjson.decode(ARGV[1])
 local book = openBook(ACCOUNTS)
 
@@ -85,7 +86,7 @@ local function addTo(chain, lastPlace, field, amount)
 end
 
 local function audit()
-  appendAudit(AUDIT, input.change)
+  appendAudit(input.bySelf and OWN_AUDIT or AUDIT, input.change)
 end
 
 -- Puts the change into the contract's history. Only operators' changes go into the audit stream as well, so that an agent

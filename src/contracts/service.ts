@@ -14,6 +14,9 @@ export interface Terms {
 /** Who calls the agent API: a workload, or a sub-agent that has the assertion of one child contract. */
 export type Holder = Workload | { readonly child: string };
 
+/** The actor of the changes that admitd makes by itself. */
+export const SELF = 'admitd';
+
 /** Who made a change, and why. */
 export interface Author {
   readonly actor: string;
@@ -79,6 +82,4 @@ export interface Oversight {
   ban(ban: Ban, author: Author, forMs?: number): Outcome<BanInForce>;
   lift(ban: Ban, author: Author): Outcome<Ban>;
   bans(): Promise<BanInForce[]>;
-  /** A tenant's newest changes first. */
-  audit(tenant: string, limit: number): Promise<Change[]>;
 }

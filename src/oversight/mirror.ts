@@ -5,6 +5,7 @@ import type { ContractState } from '../protocol/contract.ts';
 import { accountOf } from '../redis/ids.ts';
 import { keys } from '../redis/keys.ts';
 import type { Store } from '../redis/store.ts';
+import { auditStreams } from './audit.ts';
 
 /** Few enough members that no call keeps Redis for more than about a millisecond. */
 const PAGE = 250;
@@ -39,9 +40,9 @@ export class Mirror {
   readonly #listings = new Map<string, Listing>();
   /** Revoked children by id, and the workloads, subjects and tenants that a revocation or a ban has hit, with when. */
   readonly #struckAt = new Map<string, number>();
+  readonly #auditedUpTo = new Map<string, string>();
   #createdUpTo = 0;
   #retiredUpTo = 0;
-  #auditedUpTo = '0';
 
   constructor(store: Store, tag: string) {
     this.#store = store;
@@ -96,7 +97,7 @@ export class Mirror {
 
   /** Learns which contracts have come to an end since the last call. Only a search for a final state needs that. */
   async catchUpOnEndings(): Promise<void> {
-    await Promise.all([this.#readRetired(), this.#readAudit()]);
+    await Promise.all([this.#readRetired(), ...auditStreams(this.#tag).map((key) => this.#readAudit(key))]);
   }
 
   /** False only if the contract cannot be in that state. */
@@ -113,6 +114,10 @@ export class Mirror {
   #lineOf(listing: Listing): Listing[] {
     const parent = listing.parent && this.#listings.get(accountOf(listing.parent));
     return parent ? [listing, ...this.#lineOf(parent)] : [listing];
+  }
+
+  #strike(name: string, time: number): void {
+    this.#struckAt.set(name, Math.max(time, this.#struckAt.get(name) ?? 0));
   }
 
   #isStruck(listing: Listing): boolean {
@@ -139,21 +144,20 @@ export class Mirror {
   }
 
   /** A ban, or a root's revocation, revokes contracts without touching them. Only the audit stream tells of it. */
-  async #readAudit(): Promise<void> {
-    const key = keys.audit(this.#tag);
+  async #readAudit(key: string): Promise<void> {
     for (let more = true, isFirst = true; more; isFirst = false) {
-      const entries = await this.#store.client.xrange(key, `(${this.#auditedUpTo}`, '+', 'COUNT', PAGE);
+      const entries = await this.#store.client.xrange(key, `(${this.#auditedUpTo.get(key) ?? 0}`, '+', 'COUNT', PAGE);
       more = entries.length === PAGE;
       // The stream is bounded, so a long run of news may have lost its beginning.
-      if (isFirst && more) this.#struckAt.set(EVERYBODY, Number.parseInt(entries[0]?.[0] ?? '', 10));
+      if (isFirst && more) this.#strike(EVERYBODY, Number.parseInt(entries[0]?.[0] ?? '', 10));
       for (const [entryId, [, json = '']] of entries) {
         const { event, contract, name } = JSON.parse(json) as Change;
         const time = Number.parseInt(entryId, 10);
         if (event === 'contract_revoked' && contract) {
           const listing = this.#listings.get(accountOf(contract));
-          this.#struckAt.set(listing?.parent ? contract : (listing?.workload ?? EVERYBODY), time);
-        } else if (event === 'ban_imposed' && name) this.#struckAt.set(name, time);
-        this.#auditedUpTo = entryId;
+          this.#strike(listing?.parent ? contract : (listing?.workload ?? EVERYBODY), time);
+        } else if (event === 'ban_imposed' && name) this.#strike(name, time);
+        this.#auditedUpTo.set(key, entryId);
       }
     }
   }

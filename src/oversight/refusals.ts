@@ -1,5 +1,5 @@
 import type { Logger } from 'pino';
-import type { Oversight } from '../contracts/service.ts';
+import { type Oversight, SELF } from '../contracts/service.ts';
 import type { Offer, PolicySource } from '../policy/model.ts';
 import { formatDuration } from '../policy/units.ts';
 import type { Reason } from '../protocol/reasons.ts';
@@ -11,9 +11,6 @@ import type { RequestFacts } from '../telemetry/event.ts';
 import { Chore } from './chore.ts';
 
 const COUNT_REFUSALS = loadScript('./count-refusals.lua', import.meta.url);
-
-/** The actor of the changes that admitd makes by itself. */
-export const SELF = 'admitd';
 
 const FLUSH_MS = 250;
 const PER_CALL = 64;

@@ -3,7 +3,7 @@ import type { Change, Oversight } from '../contracts/service.ts';
 import type { PolicySource } from '../policy/model.ts';
 import type { Store } from '../redis/store.ts';
 import type { ChangeEvent, EventSink, RequestFacts, Verdict } from '../telemetry/event.ts';
-import { auditAll } from './audit.ts';
+import { readAudit } from './audit.ts';
 import { Directory } from './directory.ts';
 import { Feed } from './feed.ts';
 import { Meter } from './meter.ts';
@@ -18,7 +18,6 @@ export class Views implements EventSink {
   readonly feed: Feed;
   readonly #meter: Meter;
   readonly #store: Store;
-  readonly #oversight: Oversight;
 
   constructor(store: Store, oversight: Oversight, policy: PolicySource, log: Logger) {
     this.directory = new Directory(store, oversight);
@@ -27,7 +26,6 @@ export class Views implements EventSink {
     this.feed = new Feed(store, log);
     this.#meter = new Meter(store, log);
     this.#store = store;
-    this.#oversight = oversight;
   }
 
   decision(verdict: Verdict, reason: string, facts: RequestFacts): void {
@@ -42,7 +40,7 @@ export class Views implements EventSink {
 
   /** Newest first. */
   audit(tenant: string | undefined, limit: number): Promise<Change[]> {
-    return tenant === undefined ? auditAll(this.#store, limit) : this.#oversight.audit(tenant, limit);
+    return readAudit(this.#store, tenant, limit);
   }
 
   /** Sends what is still in memory. */

@@ -37,6 +37,8 @@ export const keys = {
   bans: tagged('bans'),
   /** Stream: who changed what, and why. */
   audit: tagged('audit'),
+  /** Stream: the same for admitd's own changes. Agents can cause those, so they must not crowd out the operators'. */
+  ownAudit: tagged('own-audit'),
   /** Hash: a contract's account id to the JSON of its refusals. See count-refusals.lua. */
   refusals: tagged('refusals'),
   /** Sorted set: pending contracts, by when the approval webhook is next to be told of them. */

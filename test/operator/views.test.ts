@@ -116,6 +116,9 @@ describe.concurrent('retry storms', () => {
     const reason = "Retry storm: 20 refusals within 1m; the offer's limit is 20";
     await until(() => site.events({ event: 'contract_revoked', contract: id }).length);
     expect(site.events({ event: 'contract_revoked', contract: id })).toMatchObject([{ actor: 'admitd', reason }]);
+    expect((await site.operator('/v1/audit?tenant=test:acme')).json.changes).toMatchObject([{ contract: id, reason }]);
+    expect((await site.operator('/v1/contracts?state=revoked&offer=strict')).json.contracts).toMatchObject([{ id }]);
+    expect(await site.redisClient().xlen(keys.audit(tagOf(id)))).toBe(0);
   });
 
   test("refusals that are the site's trouble, or that a token's finder could cause, do not count", async () => {
