@@ -7,7 +7,7 @@ const IN_FLIGHT = 8;
 
 /** Clients hang up at seeded moments, up to three times a write, and retry until they are answered. */
 export async function expectExactlyOnceDespiteAborts(site: Site, count: number) {
-  const { id, token } = await site.admit('shop', { terms: { budget: { in_flight: IN_FLIGHT } } });
+  let { id, jwt, token } = await site.admit('shop', { terms: { budget: { in_flight: IN_FLIGHT } } });
   const plan = fc.record({
     delayMs: fc.nat(20),
     bytes: fc.constantFrom(1, 100, 100, 200_000),
@@ -19,6 +19,8 @@ export async function expectExactlyOnceDespiteAborts(site: Site, count: number) 
 
   let aborts = 0;
   const serials = await inParallel(count, IN_FLIGHT + 2, async (index) => {
+    // A token lasts five minutes, which a busy machine can outlast.
+    if (index % 1000 === 999) token = await site.token(jwt, id, 'read mutate');
     const { delayMs, bytes, patienceMs } = plans[index];
     const write = keyedWrite(site, token, '/aborted', `?delay=${delayMs}`, { body: Buffer.alloc(bytes, 'x') });
     for (const ms of patienceMs) await write.send({ signal: AbortSignal.timeout(ms) }).catch(() => aborts++);

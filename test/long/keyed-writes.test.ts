@@ -8,4 +8,4 @@ test('10,000 keyed writes with random aborts each run exactly once', async ({ an
   onTestFinished(() => site.stop());
   const { aborts, peak } = await expectExactlyOnceDespiteAborts(site, 10_000);
   await annotate(`${aborts} aborts; at most ${peak} open at the origin`);
-});
+}, 1_800_000);
