@@ -12,7 +12,8 @@ import { timeWithSlowlog } from '../measure/redis.ts';
 import type { Site } from '../rigs/site.ts';
 import type { Settings } from '../settings.ts';
 
-export const FIRST_LIST = "A replica's first list, which builds its index";
+export const FIRST_LIST = "A replica's first list";
+export const FIRST_SEARCH = 'Its first search of all contracts, which waits for its index';
 export const COUNT_US = 'µs a decision';
 
 /** About what one replica decides between two reports. */
@@ -43,7 +44,8 @@ export async function timeOversight(site: Site, { runs }: Settings): Promise<Row
   };
   const samplers = Object.entries(calls).map(([name, call]) => [name, () => timeWithSlowlog(site.redis, call)]);
   const first = summarize([await timeWithSlowlog(site.redis, calls.List!)]);
-  return { [FIRST_LIST]: first, ...(await interleave(runs, Object.fromEntries(samplers))) };
+  const whole = summarize([await timeWithSlowlog(site.redis, calls['Search for a word in none']!)]);
+  return { [FIRST_LIST]: first, [FIRST_SEARCH]: whole, ...(await interleave(runs, Object.fromEntries(samplers))) };
 }
 
 /** Counting cannot be turned off in admitd, so its meter is timed here: one interval's decisions and their report. */

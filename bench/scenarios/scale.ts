@@ -10,7 +10,7 @@ import { askingForPage } from '../rigs/page.ts';
 import { OFFER } from '../rigs/policy.ts';
 import { type Site, startSite } from '../rigs/site.ts';
 import type { Settings } from '../settings.ts';
-import { COUNT_US, countingUsage, FIRST_LIST, timeOversight } from './scale-oversight.ts';
+import { COUNT_US, countingUsage, FIRST_LIST, FIRST_SEARCH, timeOversight } from './scale-oversight.ts';
 
 const FEW = 100;
 
@@ -55,7 +55,7 @@ export const scale: Scenario = {
     });
 
     const countingShare = (100 * medianOf(counting, many, COUNT_US)) / medianOf(rows, many, SERVICE_US);
-    const usual = Object.keys(oversight).filter((row) => row !== FIRST_LIST);
+    const usual = Object.keys(oversight).filter((row) => row !== FIRST_LIST && row !== FIRST_SEARCH);
     const slowestMs = Math.max(...usual.map((row) => medianOf(oversight, row, ELAPSED_MS)));
     const perRedisS = (row: string): number => 1e6 / medianOf(rows, row, REDIS_US);
     return {
@@ -71,6 +71,7 @@ export const scale: Scenario = {
         atLeast(50_000, `Requests per CPU-second of Redis, ${many}`, perRedisS(many)),
         atMost(100, `The slowest of list, search and top with ${many}, ms`, slowestMs),
         atMost(100, `${FIRST_LIST}, ms`, medianOf(oversight, FIRST_LIST, ELAPSED_MS)),
+        atMost(100, `${FIRST_SEARCH}, ms`, medianOf(oversight, FIRST_SEARCH, ELAPSED_MS)),
         atMost(5, `Usage counting with ${many}, % of admitd's CPU`, countingShare),
       ],
     };
