@@ -16,12 +16,14 @@ local TENANT_ID = 'tenant'
 local OPEN, LISTENING, REQUESTS, MUTATIONS, RATE_USED, RATE_AT = 1, 2, 3, 4, 5, 6
 -- When its allowances are next refilled, and when one last was.
 local REQUESTS_END, MUTATIONS_END, REFILLED_AT = 7, 8, 9
--- Its limits. With a period of 0, the next refill is the last.
+-- Its limits. With a period of 0, which only contracts have, the next refill is the last.
 local MAX_OPEN, MAX_REQUESTS, REQUESTS_MS, MAX_MUTATIONS, MUTATIONS_MS, RATE_COUNT, RATE_MS = 10, 11, 12, 13, 14, 15, 16
 -- A ban raises an account's EPOCH. A root contract's is the sum of those above it when it was made, so one write revokes
 -- any number of contracts, and lifting the ban revives none.
 local STATE, EXPIRES_AT, EPOCH, BANNED_UNTIL = 17, 18, 19, 20
--- Fields 21 to 24 belong to records.lua.
+-- Fields 21 to 24 belong to records.lua. A root contract needs only two of them, and keeps in the others how much of each
+-- allowance it was not given because its draw had too little left.
+local WITHHELD = { [REQUESTS] = 22, [MUTATIONS] = 23 }
 local FORMAT = '<dddddddddddddddddddddddd'
 
 -- A contract's state, and the other verdicts on a request. verdicts.ts has the same numbers.
@@ -30,8 +32,15 @@ local REQUESTS_EXHAUSTED, MUTATIONS_EXHAUSTED, RATE_EXCEEDED, IN_FLIGHT_EXCEEDED
 
 local pack, unpackStruct, sub = struct.pack, struct.unpack, string.sub
 
-local function refill(account, used, ends, periodMs)
+local function restoreWithheld(root, used, max)
+  root[max], root[WITHHELD[used]] = root[max] + root[WITHHELD[used]], 0
+end
+
+local function refill(account, used, max, ends, periodMs)
   local ended = account[ends]
+  if periodMs == 0 then
+    restoreWithheld(account, used, max)
+  end
   account[used], account[REFILLED_AT] = 0, math.max(account[REFILLED_AT], ended)
   account[ends] = periodMs == 0 and NEVER or ended + (math.floor((now - ended) / periodMs) + 1) * periodMs
 end
@@ -40,10 +49,10 @@ end
 local function readAccount(packed)
   local account = { unpackStruct(FORMAT, packed) }
   if now >= account[REQUESTS_END] then
-    refill(account, REQUESTS, REQUESTS_END, account[REQUESTS_MS])
+    refill(account, REQUESTS, MAX_REQUESTS, REQUESTS_END, account[REQUESTS_MS])
   end
   if now >= account[MUTATIONS_END] then
-    refill(account, MUTATIONS, MUTATIONS_END, account[MUTATIONS_MS])
+    refill(account, MUTATIONS, MAX_MUTATIONS, MUTATIONS_END, account[MUTATIONS_MS])
   end
   if account[RATE_USED] > 0 then
     account[RATE_USED] = drained(account[RATE_USED], account[RATE_AT], account[RATE_COUNT], account[RATE_MS])
@@ -154,19 +163,30 @@ local function setLimits(account, limits)
   account[MAX_OPEN], account[MAX_REQUESTS], account[REQUESTS_MS] = limits[1], limits[2], limits[3]
   account[MAX_MUTATIONS], account[MUTATIONS_MS] = limits[4], limits[5]
   account[RATE_COUNT], account[RATE_MS] = limits[6], limits[7]
+  if account[RATE_USED] > limits[6] then
+    account[RATE_USED] = limits[6]
+  end
+end
+
+-- The new end is counted from the period's start, not from now: a refusal saves nothing, so that would never come.
+local function shortenPeriod(account, used, max, ends, oldMs, periodMs)
+  account[ends] = (oldMs == 0 and now or account[ends] - oldMs) + periodMs
+  if now >= account[ends] then
+    refill(account, used, max, ends, periodMs)
+  end
 end
 
 -- The ceilings of tenant, subject and workload come with each call, so a policy reload applies at once.
 local function setCeilings(chain, ceilings)
   for place = 1, WORKLOAD do
     local account, limits = chain[place], ceilings[place]
-    setLimits(account, limits)
     if account[REQUESTS_END] > now + limits[3] then
-      account[REQUESTS_END] = now + limits[3]
+      shortenPeriod(account, REQUESTS, MAX_REQUESTS, REQUESTS_END, account[REQUESTS_MS], limits[3])
     end
     if account[MUTATIONS_END] > now + limits[5] then
-      account[MUTATIONS_END] = now + limits[5]
+      shortenPeriod(account, MUTATIONS, MAX_MUTATIONS, MUTATIONS_END, account[MUTATIONS_MS], limits[5])
     end
+    setLimits(account, limits)
   end
 end
 
@@ -218,8 +238,8 @@ local function refilledAt(chain, amount, used, max, ends)
     local account = chain[place]
     if account[used] + amount > account[max] then
       -- A root contract gets more when its draw does, by renewal or by a new contract. A child's own limit is for life.
-      local refills = amount <= account[max] and place <= ROOT
-      short, at = place, math.max(at, refills and chain[math.min(place, DRAW)][ends] or NEVER)
+      local source = chain[math.min(place, DRAW)]
+      short, at = place, math.max(at, place <= ROOT and amount <= source[max] and source[ends] or NEVER)
     end
   end
   return at, short

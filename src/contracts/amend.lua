@@ -14,11 +14,13 @@ end
 
 local contract, budget = chain[#chain], input.budget
 local draw = #chain == ROOT and chain[DRAW]
+local drawBefore = draw and { unpack(draw) }
 
 local function setAllowance(used, max, limit)
   if limit and draw then
     local lacking = (limit - contract[used]) - (draw[max] - draw[used])
     draw[max] = draw[max] + math.max(0, math.min(lacking, limit - contract[max]))
+    contract[WITHHELD[used]] = 0
   end
   contract[max] = limit or contract[max]
 end
@@ -50,7 +52,14 @@ if draw then
     end
     draw[EXPIRES_AT] = contract[EXPIRES_AT]
   end
-  draw[UNTIL] = math.max(draw[UNTIL], contract[UNTIL])
+  -- Only a raise is kept from the offer's limits. Any other draw goes on following the policy.
+  local isRaised = now < draw[UNTIL]
+  for limit = MAX_OPEN, RATE_MS do
+    isRaised = isRaised or draw[limit] ~= drawBefore[limit]
+  end
+  if isRaised then
+    draw[UNTIL] = math.max(draw[UNTIL], contract[UNTIL])
+  end
 end
 
 remember(input.id)

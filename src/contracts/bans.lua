@@ -6,12 +6,16 @@ local function watchAccount(id, at)
   redis.call('ZADD', DUE, 'LT', at, 'a' .. id)
 end
 
--- Revokes every contract under the account, and refuses new ones until the time given.
-local function impose(id, account, untilAt)
+-- Revokes every contract under the account, and refuses new ones until the time given. `name` is that of the chain
+-- down to the account.
+local function impose(id, account, name, untilAt)
   account[EPOCH], account[BANNED_UNTIL] = account[EPOCH] + 1, untilAt
   local entry = '{"ban":' .. input.ban .. ',"since":' .. now .. ',"until":' .. string.format('%d', untilAt) .. '}'
   redis.call('HSET', BANS, id, entry)
   watchAccount(id, untilAt)
+  if account[LIVE_COUNT] > 0 then
+    watchSubtree(name)
+  end
   announce(id)
   return entry
 end

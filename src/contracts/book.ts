@@ -21,6 +21,7 @@ const KEYS = [
   keys.records,
   keys.created,
   keys.pending,
+  keys.live,
   keys.due,
   keys.retired,
   keys.bans,

@@ -18,10 +18,11 @@ end
 local state = stateOf(chain)
 local changed = state <= PENDING or (final == REVOKED and state ~= REVOKED)
 if changed then
-  retire(input.id, chain, final)
+  retire(input.id, chain, name, final)
   remember(input.id)
   if final == REVOKED and #chain == ROOT then
-    impose(idAt(name, DRAW), chain[DRAW], math.max(chain[DRAW][BANNED_UNTIL], now + input.banMs))
+    local untilAt = math.max(chain[DRAW][BANNED_UNTIL], now + input.banMs)
+    impose(idAt(name, DRAW), chain[DRAW], sub(name, 1, -ID_LENGTH - 1), untilAt)
   else
     announce(input.id)
   end

@@ -138,6 +138,7 @@ export class Negotiator implements Negotiation {
     const input = {
       id: accountOf(id),
       offer: offerInput(used.offer),
+      oneAllowance: used.view.record.oneAllowance,
       change: JSON.stringify({ ...change, contract: id }),
     };
     const view = await this.#book.attempt<View>(RENEW, tagOf(id), input);

@@ -58,6 +58,13 @@ function accountUnder({ level, name, offer }: Ban): string {
   return offer === undefined ? accountIds[level](name) : accountIds.draw(name, offer);
 }
 
+/** The name of the chain that ends at the banned account. */
+function chainDownTo(ban: Ban): string {
+  if (ban.level === 'tenant') return '';
+  const above = ban.level === 'workload' ? accountIds.subject(namesOf(ban.name).subject) : '';
+  return above + (ban.offer === undefined ? '' : accountIds.workload(ban.name)) + accountUnder(ban);
+}
+
 /** A ban on a name that nobody can have would seem to work and stop nothing. */
 function checkBan({ level, name, offer }: Ban): Refusal | undefined {
   const names = namesOf(name);
@@ -103,12 +110,14 @@ export class Overseer implements Oversight {
     if (terms.scope && !isWithin(terms.scope, record.scope)) {
       return refuse('request_invalid', 'An approval can only narrow the scope that was asked for.');
     }
+    // Renewal must not undo the approver's limit.
+    const lifetimeMs = Math.min(terms.ttlMs ?? offer.maxLifetimeMs, offer.maxLifetimeMs);
+    const oneAllowance = lifetimeMs <= offer.ttlMs || undefined;
     return this.#setTerms(APPROVE, 'contract_approved', id, author, terms, {
-      record: JSON.stringify({ ...record, scope: terms.scope ?? record.scope }),
+      record: JSON.stringify({ ...record, scope: terms.scope ?? record.scope, oneAllowance }),
       offer: offerInput(offer),
       ttlMs: Math.min(terms.ttlMs ?? askedMs, askedMs),
-      // Renewal must not undo the approver's limit.
-      lifetimeMs: Math.min(terms.ttlMs ?? offer.maxLifetimeMs, offer.maxLifetimeMs),
+      lifetimeMs,
     });
   }
 
@@ -150,6 +159,7 @@ export class Overseer implements Oversight {
     await this.#book.list(tag);
     const input = {
       id: accountUnder(ban),
+      chain: chainDownTo(ban),
       ban: JSON.stringify({ ...ban, ...author }),
       change: JSON.stringify(change),
       forMs,

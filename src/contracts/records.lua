@@ -5,7 +5,7 @@
 -- @include ../admission/accounts.lua
 -- @include audit.lua
 
-local ACCOUNTS, LEASES, RECORDS, CREATED, WAITING, DUE, RETIRED, BANS, AUDIT, REFUSALS, NOTICES, OWN_AUDIT =
+local ACCOUNTS, LEASES, RECORDS, CREATED, WAITING, LIVE, DUE, RETIRED, BANS, AUDIT, REFUSALS, NOTICES, OWN_AUDIT =
   unpack(KEYS)
 local input = cjson.decode(ARGV[1])
 local book = openBook(ACCOUNTS)
@@ -115,8 +115,13 @@ local function stopWaiting(id, chain)
   end
 end
 
+-- Has the sweep look at every contract whose chain's name starts with `name` and comes after `from`.
+local function watchSubtree(name, from)
+  redis.call('ZADD', DUE, now, 's' .. name .. ':' .. (from or name))
+end
+
 -- Writes a contract's final state. Its descendants are over with it and stop counting as live, without being visited.
-local function retire(id, chain, state)
+local function retire(id, chain, name, state)
   local account = chain[#chain]
   if account[STATE] <= PENDING then
     stopWaiting(id, chain)
@@ -125,8 +130,12 @@ local function retire(id, chain, state)
       counted = counted and chain[place] and chain[place][STATE] == ACTIVE
     end
     if counted then
+      if account[LIVE_COUNT] > 1 then
+        watchSubtree(name)
+      end
       addTo(chain, #chain, LIVE_COUNT, -account[LIVE_COUNT])
     end
+    redis.call('ZREM', LIVE, name)
     redis.call('ZREM', DUE, id)
     redis.call('ZADD', RETIRED, now, id)
   end

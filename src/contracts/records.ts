@@ -7,12 +7,14 @@ import { formatRate } from '../policy/units.ts';
 import type { Contract } from '../protocol/contract.ts';
 import type { Held } from './service.ts';
 
-/** The part of a contract that no script looks into. Only an approval that narrows its scope ever changes it. */
+/** The part of a contract that no script looks into. Only an approval ever changes it. */
 export interface ContractRecord extends Omit<Grant, 'classes' | 'binding'> {
   readonly purpose: string;
   readonly createdAt: number;
   /** For a pending contract: how long it asked to run once approved. */
   readonly ttlMs?: number;
+  /** A person approved it for one ttl at most, so it gets no refill where that spans two of its draw's periods. */
+  readonly oneAllowance?: true;
 }
 
 /** What `view` in records.lua returns. The terms are absent once an ancestor has been forgotten. */

@@ -1,7 +1,7 @@
 -- Carries a root contract into its draw's next period. The allowances refill when that period starts, not now, so
 -- renewing early or twice gains nothing.
 --
--- Input   id, offer, change
+-- Input   id, offer, change; oneAllowance for a contract that is never refilled
 -- Result  a view, or a refusal
 -- @include terms.lua
 -- @once
@@ -25,7 +25,12 @@ end
 
 root[EXPIRES_AT] = expiresAt
 if expiresAt > periodEnd then
-  root[REQUESTS_END], root[MUTATIONS_END] = periodEnd, periodEnd
+  if input.oneAllowance then
+    restoreWithheld(root, REQUESTS, MAX_REQUESTS)
+    restoreWithheld(root, MUTATIONS, MAX_MUTATIONS)
+  else
+    root[REQUESTS_END], root[MUTATIONS_END] = periodEnd, periodEnd
+  end
   draw[EXPIRES_AT] = math.max(draw[EXPIRES_AT], nextPeriodEnd)
 end
 redis.call('ZADD', DUE, expiresAt, input.id)

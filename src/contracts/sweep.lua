@@ -11,15 +11,37 @@ local STEP = 32
 local lapsed, expired = reap(book, LEASES), {}
 
 local function reviewContract(id)
-  local chain, _, record = findContract(id)
+  local chain, name, record = findContract(id)
   local state, expiresAt = stateOf(chain)
-  if state <= PENDING then
+  if chain[#chain][STATE] > PENDING then
+    -- Its subtree came up earlier in this step.
+    return
+  elseif state <= PENDING then
     redis.call('ZADD', DUE, expiresAt, id)
     return
   elseif state == EXPIRED then
     expired[#expired + 1] = record
   end
-  retire(id, chain, state == UNKNOWN and ENDED or state)
+  retire(id, chain, name, state == UNKNOWN and ENDED or state)
+end
+
+-- Until they are retired, the contracts that went with a ban or an ancestor keep their places, or their memory. All the
+-- subtrees of one step share its room.
+local room = STEP
+local function reviewSubtree(member)
+  if room == 0 then
+    return
+  end
+  local name, from = string.match(member, '^s(.*):(.*)$')
+  local names = redis.call('ZRANGE', LIVE, '(' .. from, '(' .. name .. '~', 'BYLEX', 'LIMIT', 0, room)
+  redis.call('ZREM', DUE, member)
+  for _, below in ipairs(names) do
+    reviewContract(sub(below, -ID_LENGTH))
+  end
+  room = room - #names
+  if room == 0 then
+    watchSubtree(name, names[#names])
+  end
 end
 
 -- An account stays while a contract on record names it, a ban is on it, or it remembers spending in a running period.
@@ -69,6 +91,8 @@ local due = redis.call('ZRANGE', DUE, '-inf', now, 'BYSCORE', 'LIMIT', 0, STEP)
 for _, member in ipairs(due) do
   if #member == ID_LENGTH then
     reviewContract(member)
+  elseif sub(member, 1, 1) == 's' then
+    reviewSubtree(member)
   else
     reviewAccount(sub(member, 2))
   end
@@ -85,6 +109,6 @@ return string.format(
   '{"lapsed":%d,"expired":[%s],"more":%s,"empty":%s}',
   lapsed,
   table.concat(expired, ','),
-  tostring(lapsed == REAP_LIMIT or #due == STEP or old == STEP),
+  tostring(lapsed == REAP_LIMIT or redis.call('ZCOUNT', DUE, '-inf', now) > 0 or old == STEP),
   tostring(redis.call('EXISTS', ACCOUNTS) == 0)
 )

@@ -31,10 +31,10 @@ end
 local function activate(id, chain, ttlMs)
   local draw, root = chain[DRAW], chain[ROOT]
   openDraw(draw)
-  narrow(root, {
-    requests = math.max(0, draw[MAX_REQUESTS] - draw[REQUESTS]),
-    mutations = math.max(0, draw[MAX_MUTATIONS] - draw[MUTATIONS]),
-  })
+  for max, used in pairs({ [MAX_REQUESTS] = REQUESTS, [MAX_MUTATIONS] = MUTATIONS }) do
+    local granted = math.min(root[max], math.max(0, draw[max] - draw[used]))
+    root[max], root[WITHHELD[used]] = granted, root[max] - granted
+  end
   root[STATE], root[EXPIRES_AT], root[UNTIL] = ACTIVE, math.min(now + ttlMs, draw[REQUESTS_END]), now + input.lifetimeMs
   redis.call('ZADD', DUE, root[EXPIRES_AT], id)
 end
@@ -52,6 +52,7 @@ local function enrol(id, chain, name)
   addTo(chain, #chain, LIVE_COUNT, 1)
   addTo(chain, DRAW, RECORD_COUNT, 1)
   redis.call('HSET', RECORDS, id, name .. '\n' .. input.record)
+  redis.call('ZADD', LIVE, 0, name)
   local newest = tonumber(redis.call('ZRANGE', CREATED, -1, -1, 'WITHSCORES')[2]) or 0
   redis.call('ZADD', CREATED, math.max(newest + 1, now * 1000), id)
 end

@@ -29,7 +29,9 @@ export const keys = {
   created: tagged('created'),
   /** Sorted set: contracts that wait for approval, by when they asked. */
   pending: tagged('pending'),
-  /** Sorted set: live contracts and idle accounts, by when the sweep must look at them. */
+  /** Sorted set in lexical order: the chain of each contract not yet written down as over. A subtree is a range. */
+  live: tagged('live'),
+  /** Sorted set: live contracts, idle accounts and subtrees that are over, by when the sweep must look at them. */
   due: tagged('due'),
   /** Sorted set: contracts that are over, by when they ended. */
   retired: tagged('retired'),

@@ -113,3 +113,34 @@ test('a request that nobody answers lapses, and makes room for another', async (
   await sweep();
   expect((await agents.negotiate(holder, 'gated', undefined, {})).contract.state).toBe('pending');
 });
+
+test('the descendants of a contract that has ended count among the old contracts that a tenant keeps', async () => {
+  const holder = workload('a');
+  for (let round = 0; round < 3; round++) {
+    const root = await agents.negotiate(holder, 'long', undefined, {});
+    const child = await delegate(holder, root);
+    await inParallel(40, 1, () => delegate(holder, child));
+    await agents.end(holder, root.contract.id);
+    await sweep();
+  }
+  expect(await redis.zcard(keys.created(tag))).toBe(50);
+});
+
+test.each(['revocation', 'workload', 'subject', 'tenant'])(
+  'the contracts that a ban (%s) takes give up their places, and those made after it keep theirs',
+  async (level) => {
+    const [hog, other] = ['a', 'b'].map(workload);
+    await agents.negotiate(hog, 'gated', undefined, {});
+    const roots = await inParallel(49, 1, () => agents.negotiate(hog, 'long', undefined, {}));
+    expect(await agents.negotiate(other, 'long', undefined, {})).toMatchObject({ refused: 'contracts_exceeded' });
+
+    const ban = level === 'revocation' ? { level: 'workload', name: hog.workload } : { level, name: hog[level] };
+    await (level === 'revocation' ? operators.revoke(roots[0].contract.id, author) : operators.ban(ban, author));
+    await operators.lift(ban, author);
+    await sweep();
+    const later = await inParallel(45, 1, () => agents.negotiate(hog, 'long', undefined, {}));
+    await sweep();
+    const views = await operators.read(later.map(({ contract }) => contract?.id ?? ''));
+    expect(views.map(({ state }) => state)).toEqual(Array(45).fill('active'));
+  },
+);
