@@ -11,6 +11,8 @@ import { type Chain, chainOf } from './chain.ts';
 
 /** The sender of a verified token, with all that follows from the token alone. */
 export interface Bearer {
+  /** The header's value. */
+  readonly credential: string;
   readonly grant: VerifiedGrant;
   readonly issuer: string;
   readonly tenant: string;
@@ -36,13 +38,16 @@ export function credentialOf(headers: RequestHeaders): string | undefined {
 
 export const tokenOf = (credential: string): string => credential.replace(/^(?:bearer|dpop) +/i, '');
 
+/** A token ends in its signature, which finds it as well as the whole would, and is quicker to hash. */
+const tailOf = (credential: string): string => credential.slice(-16);
+
 /** Verifies each token once. A signature costs more than all the rest of a decision. */
 export class Bearers {
   readonly #tokens: Tokens;
   readonly #verified = new LRUCache<string, Bearer>({
     max: MAX_TOKENS,
     maxSize: MAX_TOKEN_BYTES,
-    sizeCalculation: (_bearer, credential) => credential.length,
+    sizeCalculation: ({ credential }) => credential.length,
   });
   readonly #refused = new LRUCache<string, Refusal>({ max: 256, ttl: REFUSAL_TTL_MS });
   readonly #verifying = new Map<string, Promise<Bearer | Refusal>>();
@@ -60,8 +65,8 @@ export class Bearers {
 
   /** What is already known of a credential. */
   recall(credential: string): Bearer | Refusal | undefined {
-    const bearer = this.#verified.get(credential);
-    if (!bearer) return this.#refused.get(credential);
+    const bearer = this.#verified.get(tailOf(credential));
+    if (bearer?.credential !== credential) return this.#refused.get(credential);
     return Date.now() < bearer.grant.expiresAt ? bearer : EXPIRED;
   }
 
@@ -83,15 +88,15 @@ export class Bearers {
       return grant;
     }
     const { issuer, tenant } = namesOf(grant.workload);
-    const bearer = { grant, issuer, tenant, chain: chainOf(grant), over: undefined };
-    this.#verified.set(credential, bearer);
+    const bearer = { credential, grant, issuer, tenant, chain: chainOf(grant), over: undefined };
+    this.#verified.set(tailOf(credential), bearer);
     return bearer;
   }
 
   #purge(): void {
     const now = Date.now();
-    for (const [credential, { grant }] of [...this.#verified.entries()]) {
-      if (grant.expiresAt <= now) this.#verified.delete(credential);
+    for (const [tail, { grant }] of [...this.#verified.entries()]) {
+      if (grant.expiresAt <= now) this.#verified.delete(tail);
     }
   }
 }

@@ -5,13 +5,14 @@ import { originFor } from '../policy/origin.ts';
 import { readTarget } from '../policy/target.ts';
 import type { OperationClass } from '../protocol/contract.ts';
 import { HEADERS } from '../protocol/names.ts';
-import { type Audience, corsHeaders, renderRefusal } from '../protocol/problem.ts';
+import { type Audience, corsHeaders } from '../protocol/problem.ts';
 import { isRefusal, type Refusal, refuse } from '../protocol/reasons.ts';
 import type { EdgeRequest } from '../protocol/request.ts';
 import type { Store } from '../redis/store.ts';
 import type { RequestFacts } from '../telemetry/event.ts';
 import type { Recorder } from '../telemetry/recorder.ts';
 import { AnonymousAllowance } from './anonymous.ts';
+import { answerFor } from './answers.ts';
 import { type Bearer, type Bearers, credentialOf, tokenOf } from './bearers.ts';
 import type { Brake } from './brake.ts';
 import { answerPreflight } from './cors.ts';
@@ -116,7 +117,7 @@ export class Decider {
     // An outage is not the client's doing.
     const delay = outcome.refused === 'unavailable' ? undefined : brake.refused(facts);
     if (delay) await delay;
-    return renderRefusal(outcome, audienceOf(policy, request));
+    return answerFor(outcome, audienceOf(policy, request));
   }
 
   /** The agent API does its own checking, but only the edge knows the client's certificate. */

@@ -1,10 +1,13 @@
 // The ext_authz adapter.
 import { status as grpcStatus, type handleUnaryCall } from '@grpc/grpc-js';
 import type { Decider } from '../admission/decider.ts';
-import { type Decision, type HeaderList, isAnswer } from '../admission/decision.ts';
+import { type HeaderList, isAnswer, type Pass } from '../admission/decision.ts';
+import type { Answer } from '../protocol/problem.ts';
 import type { EdgeRequest } from '../protocol/request.ts';
-import { readHeaderMap } from './headers.ts';
+import { joinHeaders } from './headers.ts';
 import { APPEND_ACTION, type CheckRequest, type CheckResponse, type HeaderValueOption } from './messages.ts';
+import { encodeCheckResponse } from './protos.ts';
+import { remembering } from './remembering.ts';
 
 /** A part that is missing stays empty, which no decision allows. */
 function toEdgeRequest({ attributes }: CheckRequest): EdgeRequest {
@@ -14,7 +17,7 @@ function toEdgeRequest({ attributes }: CheckRequest): EdgeRequest {
     method: http?.method ?? '',
     host: http?.host ?? '',
     path: http?.path ?? '',
-    headers: http?.headers ?? readHeaderMap(http?.headerMap),
+    headers: http?.headers ?? joinHeaders(http?.headerMap),
     address: attributes?.source?.address?.socketAddress?.address ?? '',
     principal: attributes?.source?.principal,
   };
@@ -25,15 +28,15 @@ function options(headers: HeaderList, appendAction?: HeaderValueOption['appendAc
   return headers.map(([key, value]) => ({ header: { key, value }, appendAction }));
 }
 
-function toCheckResponse(decision: Decision): CheckResponse {
-  if (isAnswer(decision)) {
-    const { status, headers, body } = decision;
-    return {
+const denial = remembering(
+  ({ status, headers, body }: Answer): Buffer =>
+    encodeCheckResponse({
       status: { code: grpcStatus.PERMISSION_DENIED },
       deniedResponse: { status: { code: status }, headers: options(Object.entries(headers)), body },
-    };
-  }
-  const { setHeaders, removeHeaders, responseHeaders, responseDefaults, ticket } = decision;
+    }),
+);
+
+function approval({ setHeaders, removeHeaders, responseHeaders, responseDefaults, ticket }: Pass): CheckResponse {
   const responseHeadersToAdd = options(responseHeaders);
   if (responseDefaults) responseHeadersToAdd.push(...options(responseDefaults, APPEND_ACTION.addIfAbsent));
   return {
@@ -44,15 +47,15 @@ function toCheckResponse(decision: Decision): CheckResponse {
   };
 }
 
-export function checkHandler(decider: Decider): handleUnaryCall<CheckRequest, CheckResponse> {
+export function checkHandler(decider: Decider): handleUnaryCall<CheckRequest, CheckResponse | Buffer> {
   return (call, reply) => {
     const request = toEdgeRequest(call.request);
     if (call.request.attributes?.contextExtensions?.admitd === 'agent-api') {
-      reply(null, toCheckResponse(decider.passToAgentApi(request)));
+      reply(null, approval(decider.passToAgentApi(request)));
       return;
     }
     void decider.decide(request).then((decision) => {
-      if (!call.cancelled) reply(null, toCheckResponse(decision));
+      if (!call.cancelled) reply(null, isAnswer(decision) ? denial(decision) : approval(decision));
       else if (!isAnswer(decision)) decider.abandon(decision);
     });
   };

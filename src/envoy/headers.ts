@@ -2,18 +2,22 @@
 import type { HeaderList } from '../admission/decision.ts';
 import type { Head, Replay } from '../admission/exchange.ts';
 import type { Answer } from '../protocol/problem.ts';
-import type { HeaderMap, HeaderMutation, ProcessingResponse } from './messages.ts';
+import type { HeaderMutation, ProcessingResponse, TextHeaderMap } from './messages.ts';
+import { decodeHeaderMap, decodeTextHeaderMap, encodeProcessingResponse } from './protos.ts';
+import { remembering } from './remembering.ts';
 
 /** Joins repeats as Envoy does when it sends a plain map. */
-export function readHeaderMap(map: HeaderMap | undefined): Record<string, string> {
-  const headers: Record<string, string> = Object.create(null);
+export function joinHeaders(map: TextHeaderMap | undefined): Record<string, string> {
+  const headers: Record<string, string> = {};
   for (const { key, value, rawValue } of map?.headers ?? []) {
-    const text = rawValue?.toString() ?? value ?? '';
-    const before = headers[key];
-    headers[key] = before === undefined ? text : `${before}${key === 'cookie' ? '; ' : ','}${text}`;
+    const text = rawValue ?? value ?? '';
+    headers[key] = Object.hasOwn(headers, key) ? `${headers[key]}${key === 'cookie' ? '; ' : ','}${text}` : text;
   }
   return headers;
 }
+
+export const readHeaders = (encoded: Buffer | undefined): Record<string, string> =>
+  joinHeaders(encoded && decodeTextHeaderMap(encoded));
 
 /** ext_proc reads only `raw_value`, and replaces a header unless told to append. */
 export function headerMutation(set: HeaderList, removeHeaders?: readonly string[]): HeaderMutation {
@@ -23,13 +27,8 @@ export function headerMutation(set: HeaderList, removeHeaders?: readonly string[
   };
 }
 
-export function contentLengthOf(map: HeaderMap | undefined): number | undefined {
-  const header = map?.headers?.find(({ key }) => key === 'content-length');
-  return header && Number(header.rawValue?.toString() ?? header.value);
-}
-
-export function readHead(map: HeaderMap | undefined): Head {
-  const lines = (map?.headers ?? []).map(
+export function readHead(encoded: Buffer | undefined): Head {
+  const lines = ((encoded && decodeHeaderMap(encoded).headers) ?? []).map(
     ({ key, value, rawValue }) => [key, rawValue?.toString('latin1') ?? value ?? ''] as const,
   );
   const status = Number(lines.find(([name]) => name === ':status')?.[1]);
@@ -52,12 +51,13 @@ export function replayResponse({ status, headers, body }: Replay): ProcessingRes
   return { immediateResponse: { status: { code: status }, headers: headerAddition(headers), body } };
 }
 
-export function immediateResponse({ status, headers, body }: Answer): ProcessingResponse {
-  return {
-    immediateResponse: {
-      status: { code: status },
-      headers: headerMutation(Object.entries(headers)),
-      body: Buffer.from(body),
-    },
-  };
-}
+export const immediateResponse = remembering(
+  ({ status, headers, body }: Answer): Buffer =>
+    encodeProcessingResponse({
+      immediateResponse: {
+        status: { code: status },
+        headers: headerMutation(Object.entries(headers)),
+        body: Buffer.from(body),
+      },
+    }),
+);

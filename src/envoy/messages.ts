@@ -22,6 +22,10 @@ export interface HeaderMap {
   headers?: HeaderValue[];
 }
 
+export interface TextHeaderMap {
+  headers?: { key: string; value?: string; rawValue?: string }[];
+}
+
 export interface HeaderValueOption {
   header: HeaderValue;
   append?: { value: boolean };
@@ -46,7 +50,7 @@ export interface HttpRequest {
   host?: string;
   path?: string;
   headers?: Record<string, string>;
-  headerMap?: HeaderMap;
+  headerMap?: TextHeaderMap;
 }
 
 export interface CheckRequest {
@@ -69,7 +73,8 @@ export interface CheckResponse {
 }
 
 export interface HttpHeaders {
-  headers?: HeaderMap;
+  /** An encoded HeaderMap. */
+  headers?: Buffer;
   endOfStream?: boolean;
 }
 

@@ -3,7 +3,7 @@ import type { HeaderList, Pass } from '../admission/decision.ts';
 import type { Provenance, Watch } from '../admission/exchange.ts';
 import type { EdgeRequest } from '../protocol/request.ts';
 import { uniqueId } from '../redis/ids.ts';
-import { headerAddition, headerMutation, readHeaderMap } from './headers.ts';
+import { headerAddition, headerMutation, readHeaders } from './headers.ts';
 import {
   BODY_MODE,
   HEADER_MODE,
@@ -13,6 +13,11 @@ import {
   type ProcessingResponse,
   type Value,
 } from './messages.ts';
+import { encodeProcessingResponse } from './protos.ts';
+import { remembering } from './remembering.ts';
+
+/** A message for Envoy, which may be encoded already. */
+export type Reply = ProcessingResponse | Buffer;
 
 /** Asking for response trailers alone keeps the stream open to the response's last byte, and ships no body. */
 export const HOLD: ProcessingMode = {
@@ -33,11 +38,13 @@ const READ_RESPONSE: ProcessingMode = { ...WATCH_RESPONSE, responseBodyMode: BOD
  * Partial, because in plain buffered mode Envoy stalls for good if a chunked upload fills its buffer before this mode
  * arrives. Trailers, because a request that has those and no body would otherwise pass without a word.
  */
-export const bufferingRequest = (mode: ProcessingMode): ProcessingMode => ({
-  ...mode,
-  requestBodyMode: BODY_MODE.bufferedPartial,
-  requestTrailerMode: HEADER_MODE.send,
-});
+export const bufferingRequest = remembering(
+  (mode: ProcessingMode): ProcessingMode => ({
+    ...mode,
+    requestBodyMode: BODY_MODE.bufferedPartial,
+    requestTrailerMode: HEADER_MODE.send,
+  }),
+);
 
 /** What a decision made on the stream changes in the request and its response. */
 export interface Edits {
@@ -55,7 +62,7 @@ export function editsOf({ setHeaders, removeHeaders, responseHeaders, responseDe
 }
 
 export function toEdgeRequest({ requestHeaders, attributes }: ProcessingRequest): EdgeRequest {
-  const headers = readHeaderMap(requestHeaders?.headers);
+  const headers = readHeaders(requestHeaders?.headers);
   const fields = attributes?.[PROC_FILTER]?.fields;
   const peer = fields?.['source.address']?.stringValue ?? '';
   const portAt = peer.lastIndexOf(':');
@@ -70,8 +77,13 @@ export function toEdgeRequest({ requestHeaders, attributes }: ProcessingRequest)
   };
 }
 
-export function headersReply({ set, remove, response }: Edits, modeOverride: ProcessingMode): ProcessingResponse {
-  const requestHeaders = set ? { response: { headerMutation: headerMutation(set, remove) } } : {};
+const unchanged = remembering(
+  (modeOverride: ProcessingMode): Buffer => encodeProcessingResponse({ requestHeaders: {}, modeOverride }),
+);
+
+export function headersReply({ set, remove, response }: Edits, modeOverride: ProcessingMode): Reply {
+  if (!set) return unchanged(modeOverride);
+  const requestHeaders = { response: { headerMutation: headerMutation(set, remove) } };
   if (!response) return { requestHeaders, modeOverride };
   // There is no response yet to add headers to, so they wait as metadata, which the route writes out.
   const fields: Record<string, Value> = {};

@@ -3,7 +3,7 @@
 import { type Metadata, ServerInterceptingCall, type ServerInterceptor } from '@grpc/grpc-js';
 import type { Span } from '@opentelemetry/api';
 import type { Traces } from '../telemetry/traces.ts';
-import { readHeaderMap } from './headers.ts';
+import { joinHeaders, readHeaders } from './headers.ts';
 import type { CheckRequest, ProcessingRequest } from './messages.ts';
 
 /** A Check, or the first message of a stream. */
@@ -11,7 +11,7 @@ type Opening = CheckRequest & ProcessingRequest;
 
 function headersOf({ attributes, requestHeaders }: Opening): Record<string, string | undefined> {
   const http = attributes?.request?.http;
-  return http?.headers ?? readHeaderMap(http?.headerMap ?? requestHeaders?.headers);
+  return http ? (http.headers ?? joinHeaders(http.headerMap)) : readHeaders(requestHeaders?.headers);
 }
 
 export function spansOf(traces: Traces): ServerInterceptor {

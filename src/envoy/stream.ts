@@ -2,18 +2,18 @@
 //
 // Ending the stream in good order lets the request through, so that is never done with a decision pending.
 import type { ServerDuplexStream } from '@grpc/grpc-js';
+import { answerFor } from '../admission/answers.ts';
 import type { Decider } from '../admission/decider.ts';
 import { type BodyStage, type HeaderList, isAnswer, type Ticket } from '../admission/decision.ts';
 import type { Exchange } from '../admission/exchange.ts';
 import type { SlotHolder, Slots, Tenancy } from '../admission/slots.ts';
 import type { PolicySource } from '../policy/model.ts';
 import { originFor } from '../policy/origin.ts';
-import { renderRefusal } from '../protocol/problem.ts';
 import { isRefusal, type Refusal, refuse } from '../protocol/reasons.ts';
 import type { Wiring } from '../protocol/request.ts';
 import type { Recorder } from '../telemetry/recorder.ts';
-import { contentLengthOf, immediateResponse, readHead, replayResponse } from './headers.ts';
-import { AUTHZ_FILTER, type ProcessingRequest, type ProcessingResponse } from './messages.ts';
+import { immediateResponse, readHead, readHeaders, replayResponse } from './headers.ts';
+import { AUTHZ_FILTER, type HttpHeaders, type ProcessingRequest } from './messages.ts';
 import {
   bodyReply,
   bufferingRequest,
@@ -23,11 +23,12 @@ import {
   headersReply,
   headReply,
   provenanceOf,
+  type Reply,
   toEdgeRequest,
   WATCH_RESPONSE,
 } from './processing.ts';
 
-export type ProcessCall = ServerDuplexStream<ProcessingRequest, ProcessingResponse>;
+export type ProcessCall = ServerDuplexStream<ProcessingRequest, Reply>;
 
 export interface StreamParts {
   readonly wiring: Wiring;
@@ -137,17 +138,16 @@ export class RequestStream implements SlotHolder {
   }
 
   #start(message: ProcessingRequest): Promise<void> | undefined {
-    const hasBody = !message.requestHeaders?.endOfStream;
-    if (hasBody) this.#declaredBytes = contentLengthOf(message.requestHeaders?.headers);
+    const head = message.requestHeaders as HttpHeaders;
     const field = message.metadataContext?.filterMetadata?.[AUTHZ_FILTER]?.fields?.ticket;
-    if (field?.stringValue) return this.#carryOn(JSON.parse(field.stringValue) as Ticket, hasBody, {});
+    if (field?.stringValue) return this.#carryOn(JSON.parse(field.stringValue) as Ticket, head, {});
     if (field) return void this.#leave();
-    if (this.#parts.wiring === 'proc') return this.#decide(message, hasBody);
+    if (this.#parts.wiring === 'proc') return this.#decide(message, head);
     return void this.#refuse(UNCHECKED);
   }
 
   /** With no ext_authz filter the stream makes the decision itself. */
-  async #decide(message: ProcessingRequest, hasBody: boolean): Promise<void> {
+  async #decide(message: ProcessingRequest, head: HttpHeaders): Promise<void> {
     const { decider } = this.#parts;
     const decision = await decider.decide(toEdgeRequest(message));
     if (isAnswer(decision)) {
@@ -156,14 +156,14 @@ export class RequestStream implements SlotHolder {
     } else if (this.#over) {
       decider.abandon(decision);
     } else if (decision.ticket) {
-      await this.#carryOn(decision.ticket, hasBody, editsOf(decision));
+      await this.#carryOn(decision.ticket, head, editsOf(decision));
     } else {
       this.#write(headersReply(editsOf(decision), HOLD));
       this.#leave();
     }
   }
 
-  #carryOn(ticket: Ticket, hasBody: boolean, edits: Edits): Promise<void> | undefined {
+  #carryOn(ticket: Ticket, head: HttpHeaders, edits: Edits): Promise<void> | undefined {
     const { slots, stages } = this.#parts;
     const { slot, deferred } = ticket;
     this.ticket = ticket;
@@ -174,14 +174,16 @@ export class RequestStream implements SlotHolder {
       this.#exchange = stage.open(ticket, deferred.data);
     }
 
-    if (!this.#tenancy || !slots.isDoubtful(this.#tenancy)) return this.#proceed(hasBody, edits);
+    if (!this.#tenancy || !slots.isDoubtful(this.#tenancy)) return this.#proceed(head, edits);
     return slots.confirm(this.#tenancy).then((refusal) => {
       if (refusal) this.cut(refusal);
-      return this.#proceed(hasBody, edits);
+      return this.#proceed(head, edits);
     });
   }
 
-  #proceed(hasBody: boolean, edits: Edits): Promise<void> | undefined {
+  #proceed(head: HttpHeaders, edits: Edits): Promise<void> | undefined {
+    const hasBody = !head.endOfStream;
+    if (this.#exchange && hasBody) this.#declaredBytes = Number(readHeaders(head.headers)['content-length']);
     const mode = this.#exchange?.responseHead ? WATCH_RESPONSE : HOLD;
     if (this.#exchange && !hasBody && !this.#over) {
       return this.#decideBody(NO_BYTES, true, (set) =>
@@ -193,7 +195,7 @@ export class RequestStream implements SlotHolder {
     return undefined;
   }
 
-  async #decideBody(body: Buffer, isWhole: boolean, reply: (set: HeaderList) => ProcessingResponse): Promise<void> {
+  async #decideBody(body: Buffer, isWhole: boolean, reply: (set: HeaderList) => Reply): Promise<void> {
     this.#hasBodyToDecide = false;
     const outcome = (await this.#exchange?.requestBody(body, isWhole)) ?? { setHeaders: [] };
     if (isRefusal(outcome)) this.#refuse(outcome);
@@ -217,7 +219,7 @@ export class RequestStream implements SlotHolder {
     return storing ? storing.then(() => this.#passOn(reply)) : void this.#write(reply);
   }
 
-  #passOn(reply: ProcessingResponse): void {
+  #passOn(reply: Reply): void {
     if (this.#owed) this.cut(this.#owed.refusal);
     this.#write(reply);
   }
@@ -239,7 +241,7 @@ export class RequestStream implements SlotHolder {
     const policy = this.#parts.policy.current;
     const headers = { origin: this.ticket?.origin };
     const site = originFor(policy, this.ticket?.facts.host ?? '', headers);
-    this.#write(immediateResponse(renderRefusal(refusal, { site, cors: policy.cors, headers })));
+    this.#write(immediateResponse(answerFor(refusal, { site, cors: policy.cors, headers })));
     this.#finish(refusal);
   }
 
@@ -249,7 +251,7 @@ export class RequestStream implements SlotHolder {
     this.#exchange?.closed?.(refusal);
   }
 
-  #write(response: ProcessingResponse): void {
+  #write(response: Reply): void {
     if (!this.#over) this.#call.write(response);
   }
 }

@@ -66,6 +66,8 @@ function challenge(reason: Reason, site: string): string {
   return `Bearer error="invalid_token", ${links}`;
 }
 
+export const isBrowser = ({ headers }: Audience): boolean => headers.accept?.startsWith('text/html') ?? false;
+
 export function renderRefusal(refusal: Refusal, audience: Audience): Answer {
   const reason = refusal.refused;
   const { status, retryable, title, advice } = REASONS[reason];
@@ -86,7 +88,7 @@ export function renderRefusal(refusal: Refusal, audience: Audience): Answer {
   }
   if (status === 401) headers['www-authenticate'] = challenge(reason, audience.site);
 
-  if (audience.headers.accept?.startsWith('text/html')) {
+  if (isBrowser(audience)) {
     return { status, headers: { ...headers, ...PAGE_HEADERS }, body: page(reason, [refusal.detail, advice]) };
   }
   const body = JSON.stringify({

@@ -6,8 +6,8 @@ import type { ChangeEvent, EventSink, RequestFacts, Verdict } from './event.ts';
 
 /** Lines wait here while the output is blocked. Past this they are dropped and counted: no request waits for a log. */
 const BUFFER_BYTES = 16 * 1024 * 1024;
-/** What one write can carry. A busy replica makes few large writes, not one for each request. */
-const WRITE_BYTES = 256 * 1024;
+/** Lines are handed over in chunks: the writer measures all that it holds at each call, and writes as often. */
+const CHUNK_LINES = 256;
 const FLUSH_MS = 20;
 const CLOSE_TIMEOUT_MS = 2000;
 
@@ -15,31 +15,30 @@ const CLOSE_TIMEOUT_MS = 2000;
 export class EventLog implements EventSink {
   readonly #output: ReturnType<typeof destination>;
   readonly #logger: Logger;
+  /** One for each reason, with the first members of its lines already written out. */
+  readonly #decisions = new Map<string, Logger>();
+  readonly #timer = setTimeout(() => this.#flush(), FLUSH_MS).unref();
+  #lines: string[] = [];
+  #isClosed = false;
 
   /** Rejects if the file cannot be opened. With no file, events go to standard output. */
   static async open(file: string | undefined, log: Logger, registry: Registry): Promise<EventLog> {
-    const output = destination({
-      dest: file ?? 1,
-      sync: false,
-      minLength: WRITE_BYTES / 4,
-      maxWrite: WRITE_BYTES,
-      maxLength: BUFFER_BYTES,
-      periodicFlush: FLUSH_MS,
-    });
+    const output = destination({ dest: file ?? 1, sync: false, maxLength: BUFFER_BYTES });
     if (file !== undefined) await once(output, 'ready');
+    output.once('error', ({ message }: Error) => log.error({ cause: message }, 'events cannot be written'));
+    output.on('error', () => {});
+    return new EventLog(output, registry);
+  }
+
+  private constructor(output: ReturnType<typeof destination>, registry: Registry) {
+    this.#output = output;
     const dropped = new Counter({
       name: 'admitd_events_dropped_total',
       help: 'Events dropped because the output was blocked',
       registers: [registry],
     });
-    output.on('drop', () => dropped.inc());
-    output.once('error', ({ message }: Error) => log.error({ cause: message }, 'events cannot be written'));
-    output.on('error', () => {});
-    return new EventLog(output);
-  }
+    output.on('drop', () => dropped.inc(this.#lines.length));
 
-  private constructor(output: ReturnType<typeof destination>) {
-    this.#output = output;
     let stampedAt = 0;
     let stamp = '';
     const timestamp = (): string => {
@@ -48,11 +47,19 @@ export class EventLog implements EventSink {
       return stamp;
     };
     // An event has no level, so the time is its first member.
-    this.#logger = pino({ base: null, timestamp, formatters: { level: () => ({}) } }, output);
+    this.#logger = pino(
+      { base: null, timestamp, formatters: { level: () => ({}) } },
+      { write: (line) => this.#add(line) },
+    );
   }
 
   decision(decision: Verdict, reason: string, facts: RequestFacts): void {
-    this.#logger.info({ event: 'decision', decision, reason, ...facts });
+    let logger = this.#decisions.get(reason);
+    if (!logger) {
+      logger = this.#logger.child({ event: 'decision', decision, reason });
+      this.#decisions.set(reason, logger);
+    }
+    logger.info(facts);
   }
 
   change(event: ChangeEvent): void {
@@ -62,8 +69,21 @@ export class EventLog implements EventSink {
   /** Writes what is waiting, unless the output stays blocked. */
   async close(): Promise<void> {
     const closed = once(this.#output, 'close').catch(() => {});
+    this.#flush();
+    this.#isClosed = true;
     this.#output.end();
     await Promise.race([closed, sleep(CLOSE_TIMEOUT_MS, undefined, { ref: false })]);
     this.#output.destroy();
+  }
+
+  #add(line: string): void {
+    const count = this.#lines.push(line);
+    if (count === 1) this.#timer.refresh();
+    else if (count === CHUNK_LINES) this.#flush();
+  }
+
+  #flush(): void {
+    if (this.#lines.length > 0 && !this.#isClosed) this.#output.write(this.#lines.join(''));
+    this.#lines = [];
   }
 }

@@ -20,12 +20,12 @@ const envoys = load(
   ['envoy/service/auth/v3/external_auth.proto', 'envoy/service/ext_proc/v3/external_processor.proto'],
 );
 
-/** What a field looks like on the wire. An enum travels as an int32. */
+/** What a field looks like on the wire. An enum travels as an int32, and a message or a string as bytes. */
 const shape = (field: any) => ({
   id: field.id,
   repeated: field.repeated,
   key: field.keyType,
-  type: field.resolvedType?.fields ? 'message' : field.resolvedType ? 'int32' : field.type,
+  type: field.resolvedType?.fields || field.type === 'string' ? 'bytes' : field.resolvedType ? 'int32' : field.type,
 });
 
 function compare(mine: any, theirs: any, seen: Set<string>) {
@@ -53,3 +53,8 @@ test.each(['envoy.service.auth.v3.Authorization', 'envoy.service.ext_proc.v3.Ext
     expect(seen.size).toBeGreaterThan(15);
   },
 );
+
+test.each(['HeaderMap', 'TextHeaderMap'])('%s reads the headers that a stream leaves undecoded', (name) => {
+  const theirs = envoys.lookupType('envoy.service.ext_proc.v3.HttpHeaders').fields.headers!.resolvedType;
+  compare(ours.lookupType(name), theirs, new Set());
+});

@@ -6,6 +6,7 @@ import { startEnvoy } from '../../src/dev/envoy.ts';
 import { freePort } from '../../src/dev/ports.ts';
 import { envoyBootstrap } from '../../src/envoy/config/bootstrap.ts';
 import type { EnvoyOptions } from '../../src/envoy/config/options.ts';
+import { readHeaders } from '../../src/envoy/headers.ts';
 import type { CheckRequest, ProcessingRequest, ProcessingResponse } from '../../src/envoy/messages.ts';
 import { authorizationService, healthService, processorService } from '../../src/envoy/protos.ts';
 import { parsePolicy } from '../../src/policy/load.ts';
@@ -49,7 +50,7 @@ export async function startStandIn(credentials = ServerCredentials.createInsecur
           call.write({ [Object.keys(message).find((key) => /^(request|response)/.test(key))!]: {} });
           return;
         }
-        stream.path = String(message.requestHeaders.headers!.headers!.find(({ key }) => key === ':path')!.rawValue);
+        stream.path = readHeaders(message.requestHeaders.headers)[':path']!;
         standIn.streams.push(stream);
         const reply = standIn.onHeaders(stream);
         if (reply) call.write(reply);
