@@ -59,7 +59,11 @@ export class Link {
       this.#endOpening = resolve;
     });
     connection.on('ready', () => this.#inspect());
-    connection.on('error', (error: Error) => (this.fault ? this.#settle(faultOf(error)) : this.#lose()));
+    connection.on('error', (error: Error) => {
+      // The death of the old socket is not the failure of the attempt to replace it.
+      if (this.#attempting || (this.fault && !this.recovery)) this.#settle(faultOf(error));
+      else this.#lose();
+    });
     connection.on('close', () => (this.#attempting ? this.#settle(HUNG_UP) : this.#lose()));
     connection.on('connecting', () => {
       this.#attempting = true;
