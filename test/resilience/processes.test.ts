@@ -7,6 +7,7 @@ import { expect, type TestContext, test } from 'vitest';
 import { scratchFolder } from '../../src/dev/leftovers.ts';
 import { rollEnvoy } from '../support/envoy-roll.ts';
 import { inParallel, type SiteOptions, startSite, tally, until } from '../support/index.ts';
+import { addLaterFilter } from '../support/sabotage.ts';
 import { keepAsking, remaining } from './traffic.ts';
 
 const POLICY = `
@@ -19,19 +20,6 @@ async function start({ onTestFinished }: TestContext, options: Partial<SiteOptio
   const site = await startSite({ policy: POLICY, ...options });
   onTestFinished(() => site.stop());
   return site;
-}
-
-/** A filter after admitd's, which rejects some of what they have admitted. */
-function addLaterFilter(bootstrap: any) {
-  const filters = bootstrap.static_resources.listeners[0].filter_chains[0].filters[0].typed_config.http_filters;
-  filters.splice(-1, 0, {
-    name: 'envoy.filters.http.fault',
-    typed_config: {
-      '@type': 'type.googleapis.com/envoy.extensions.filters.http.fault.v3.HTTPFault',
-      abort: { http_status: 418, percentage: { numerator: 100 } },
-      headers: [{ name: 'x-reject', present_match: true }],
-    },
-  });
 }
 
 test.concurrent('no slot outlasts an abandoned stream, a later filter, a killed Envoy or a killed replica', async (context) => {

@@ -1,12 +1,10 @@
 // What goes wrong with a standalone Redis, as clients and the origin see it through Envoy.
-import { writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
-import { scratchFolder } from '../../src/dev/leftovers.ts';
 import { runAdmitd } from '../support/command.ts';
 import { freePort, inParallel, type Site, startSite, tally, until } from '../support/index.ts';
 import type { RedisNode } from '../support/redis-node.ts';
 import { type Deployment, startStandalone } from '../support/redis-topologies.ts';
+import { clockOffBy } from '../support/sabotage.ts';
 import { remaining } from './traffic.ts';
 
 const POLICY = `
@@ -16,16 +14,6 @@ offers:
   last: { scope: [{ prefix: / }], budget: { in_flight: 32, requests: 1 } }
   paced: { scope: [{ prefix: / }], budget: { in_flight: 2, requests: 100, rate: 6/min } }
 `;
-
-/** Node's flags for a process whose wall clock is wrong. */
-function clockOffBy(ms: number) {
-  const file = join(scratchFolder(), 'clock.cjs');
-  const now = `const { now } = Date; Date.now = () => now() + ${ms};`;
-  const made =
-    'Date = new Proxy(Date, { construct: (Real, args) => new Real(...(args.length ? args : [Date.now()])) });';
-  writeFileSync(file, now + made);
-  return `--require "${file}"`;
-}
 
 let redis: Deployment;
 let node: RedisNode;
@@ -71,6 +59,15 @@ test('a request whose reply from Redis was lost is charged once', async () => {
   await lost;
   await until(async () => (await remaining(site, held)).in_flight === 32);
   expect(await remaining(site, held)).toMatchObject({ requests: 999 });
+});
+
+test("a key's claim whose reply from Redis was lost does not conflict with itself", async () => {
+  const held = await site.admit('work');
+  const lost = node.proxy.loseReply('"fingerprint"');
+  const reply = await site.send('/a', { token: held.token, json: {}, headers: { 'idempotency-key': 'one' } });
+  await lost;
+  expect([reply.status, site.origin.requests.length]).toEqual([200, 1]);
+  expect(await remaining(site, held)).toMatchObject({ requests: 999, mutations: 9 });
 });
 
 test('SCRIPT FLUSH fails no request', async () => {

@@ -10,6 +10,8 @@ offers:
   work: { scope: [{ prefix: / }], budget: { in_flight: 8, requests: 40, mutations: 10 }, approval: auto }
 `;
 
+const KEYED = { 'idempotency-key': 'order-1' };
+
 async function serveOn<D extends Deployment>({ onTestFinished }: TestContext, starting: Promise<D>) {
   const redis = await starting;
   onTestFinished(async () => void (await redis.stop()));
@@ -22,38 +24,53 @@ async function keepsItsPromises(site: Site, redis: Deployment) {
   for (const org of ['north', 'south', 'east']) {
     const { id, token } = await site.admit('work', { claims: { org } });
     const stream = await site.open('/a?sse', { token });
+    const write = () => site.send('/write', { token, json: {}, headers: KEYED });
+    expect((await write()).text).toBe((await write()).text);
     const replies = await inParallel(50, 6, () => site.send(`/${org}`, { token }));
-    expect(tally(replies)).toEqual({ 200: 39, requests_exhausted: 11 });
-    expect(site.origin.seen(`/${org}`)).toHaveLength(39);
+    expect(tally(replies)).toEqual({ 200: 38, requests_exhausted: 12 });
+    expect(site.origin.seen(`/${org}`)).toHaveLength(38);
     await site.revoke(id);
     expect(await stream.ended).toBe('cut');
     expect((await site.send('/a', { token })).json.reason).toBe('contract_revoked');
   }
   await until(async () => (await site.operator('/v1/contracts?state=revoked')).json.contracts.length === 3);
   expect((await site.operator('/v1/bans')).json.bans).toHaveLength(3);
+  expect(await site.metric('admitd_idempotency_stored_bytes')).toBeGreaterThan(0);
   for (const { admin } of redis.nodes) expect(await admin.call('ACL', 'LOG')).toEqual([]);
   expect(site.replicas[0].output).not.toMatch(/w0rd|watchword|"level":50/);
 }
 
-/** The contract's primary is killed the moment a revocation is acknowledged. */
+/** The primary is killed once a revocation is acknowledged, and while the origin has a keyed write. */
 async function survivesItsPrimary(site: Site, redis: Deployment) {
   const [kept, revoked] = [await site.admit('work'), await site.admit('work')];
   const primary = await redis.primaryOf(tagOf(revoked.id));
+  const write = () => site.send('/order?wait', { token: kept.token, json: {}, headers: KEYED });
 
   primary.proxy.silence('replica');
-  const unconfirmed = await site.operator(`/v1/contracts/${revoked.id}/revoke`, { json: { reason: 'a test' } });
-  expect(unconfirmed).toMatchObject({
-    status: 503,
-    json: { detail: expect.stringContaining('too few Redis replicas') },
-  });
+  const [revocation, claim] = await Promise.all([
+    site.operator(`/v1/contracts/${revoked.id}/revoke`, { json: { reason: 'a test' } }),
+    write(),
+  ]);
+  expect([revocation.status, claim.status]).toEqual([503, 503]);
+  expect(revocation.json.detail).toContain('too few Redis replicas');
+  expect(site.origin.seen('/order')).toEqual([]);
   await until(() => site.events({ event: 'contract_revoked', contract: revoked.id }).length === 1);
+  await until(async () => (await primary.admin.zcard(keys.unsettled(tagOf(kept.id)))) === 0);
+
   primary.proxy.resume();
+  const writing = write().catch(() => {});
+  await until(() => site.origin.seen('/order').length === 1);
   await site.revoke(revoked.id);
   await primary.kill();
 
   await until(async () => (await site.send('/after', { token: kept.token })).status === 200, 40_000);
   expect((await site.send('/after', { token: revoked.token })).json.reason).toBe('contract_revoked');
   expect(site.origin.seen('/after')).toHaveLength(1);
+  const retry = await until(() => write().then(({ status, json }) => status !== 503 && json.reason));
+  expect(retry).toMatch(/^idempotency_(in_progress|outcome_unknown)$/);
+  site.origin.finishAll();
+  await writing;
+  expect(site.origin.seen('/order')).toHaveLength(1);
 }
 
 test.concurrent('standalone Redis with mutual TLS keeps the promises', async (context) => {
@@ -61,13 +78,13 @@ test.concurrent('standalone Redis with mutual TLS keeps the promises', async (co
   await keepsItsPromises(site, redis);
 });
 
-test.concurrent('Valkey under Sentinel keeps them, and a revocation outlives the primary', async (context) => {
+test.concurrent('Valkey under Sentinel keeps them, and a revocation and a claim outlive the primary', async (context) => {
   const { site, redis } = await serveOn(context, startSentinel({ program: 'valkey', proxied: true }));
   await keepsItsPromises(site, redis);
   await survivesItsPrimary(site, redis);
 });
 
-test.concurrent('a cluster keeps them, and a revocation outlives the primary', async (context) => {
+test.concurrent('a cluster keeps them, and a revocation and a claim outlive the primary', async (context) => {
   const { site, redis } = await serveOn(context, startCluster({ proxied: true }));
   await keepsItsPromises(site, redis);
   await survivesItsPrimary(site, redis);
