@@ -100,6 +100,7 @@ export async function startKubernetes() {
     url,
     issuer: ISSUER,
     caFile,
+    kubeconfig,
     api,
     /** Runs kubectl against this cluster, whatever the user's own configuration says. */
     async kubectl(args: string[], stdin = '') {
