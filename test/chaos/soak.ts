@@ -3,13 +3,13 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { scratchFolder } from '../../src/dev/leftovers.ts';
+import { keys as names } from '../../src/redis/keys.ts';
 import { until } from '../support/index.ts';
 import { allHealthy } from './faults.ts';
 import { describe, slotsHeld, verdictOn } from './run.ts';
 import { startTraffic } from './traffic.ts';
-import { policyFor, startWorld, type TopologyName, type World } from './world.ts';
+import { ORGS, policyFor, startWorld, type TopologyName, tagOfOrg, type World } from './world.ts';
 
-const WARM_UP_MS = 20_000;
 const KEPT_S = 15;
 const KEPT_CONTRACTS = 60;
 
@@ -54,10 +54,17 @@ async function redisContents({ redis }: World) {
   return { 'Redis keys': keys, 'Redis elements': elements };
 }
 
+/** Lasts until each tenant has as many contracts on record as it keeps. */
+async function warmUp({ redis }: World) {
+  for (const tag of ORGS.map(tagOfOrg)) {
+    const { admin } = await redis.primaryOf(tag);
+    await until(async () => (await admin.zcard(names.created(tag))) >= KEPT_CONTRACTS, 300_000);
+  }
+}
+
 /** Lets all that is kept for a while run out, and reads what is left. Figures are summed over the replicas. */
 async function atRest(world: World): Promise<Record<keyof typeof SLACK, number>> {
   const { site } = world;
-  // A ban lasts one ttl from a revocation, which came at most one ttl into its contract.
   await sleep((KEPT_S + 5) * 1000);
   // Verified tokens are cached until they expire, or until the site's name changes.
   for (const policy of [{ ...POLICY, site: 'https://elsewhere.test' }, POLICY]) {
@@ -88,9 +95,9 @@ export async function runSoak(topology: TopologyName, soakMs: number, seed: stri
   const world = await startWorld(topology, { policy: POLICY, nodeArgs: collectOnSignal() });
   try {
     const readings: Awaited<ReturnType<typeof atRest>>[] = [];
-    for (const [round, forMs] of [WARM_UP_MS, soakMs].entries()) {
+    for (const [round, keepOn] of [() => warmUp(world), () => sleep(soakMs)].entries()) {
       const traffic = await startTraffic(world, `${seed}-${round}`, round * 1_000_000);
-      await sleep(forMs);
+      await keepOn();
       await traffic.stop();
       readings.push(await atRest(world));
     }
