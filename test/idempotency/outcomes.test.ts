@@ -13,8 +13,8 @@ beforeAll(async () => {
     policy: {
       routes: [
         { prefix: '/deduplicating', on_unknown: 'forward' },
-        { prefix: '/brief', retention: '1s' },
-        { prefix: '/pool', access: 'public', retention: '2s', max_response: '16KiB' },
+        { prefix: '/brief', retention: '2s' },
+        { prefix: '/pool', access: 'public', retention: '4s', max_response: '16KiB' },
       ],
       offers: { shop: OFFER },
       limits: { public: { stored: '64KiB' } },
@@ -41,6 +41,13 @@ const unknownKeys = async (query = '') => (await site.operator(`/v1/idempotency/
 
 test('200 writes with random aborts each run exactly once', async () => {
   await expectExactlyOnceDespiteAborts(site, 200);
+});
+
+test("a client that gives up after 100 ms on a write of a second gets the origin's answer on its retry", async () => {
+  const write = keyedWrite(site, token, '/orders', '?delay=1000');
+  await expect(write.send({ signal: AbortSignal.timeout(100) })).rejects.toThrow('aborted');
+  const { json } = await write.retry();
+  expect(write.runs()).toMatchObject([{ serial: json.serial, state: 'finished' }]);
 });
 
 describe('an outcome that cannot be known', () => {

@@ -65,11 +65,12 @@ describe.each([
     return (await site.send(PATHS.token, { form, ...how })).json.access_token;
   };
 
-  test('a client that gives up on a slow write gets its answer on the retry, for one charge', async () => {
+  test('a write whose client has gone holds its slot until the origin answers, and is charged once', async () => {
     const { id, token } = await site.admit('shop');
-    const write = keyedWrite(site, token, '/orders', '?delay=1000');
+    const write = keyedWrite(site, token, '/orders', '?wait');
     const seen = await write.abandon();
     expect(await spent(site, id)).toEqual({ requests: 1, mutations: 1, open: 1 });
+    seen.finish();
     const { json, headers } = await write.retry();
     expect([json.serial, headers['idempotent-replayed']]).toEqual([seen.serial, 'true']);
     expect(write.runs().map(({ state }) => state)).toEqual(['finished']);
