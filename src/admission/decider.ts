@@ -224,7 +224,11 @@ export class Decider {
   }
 }
 
-function factsOf({ id, method, host, path, headers }: EdgeRequest, shadow: boolean, operation?: OperationClass): Facts {
+export function factsOf(
+  { id, method, host, path, headers }: EdgeRequest,
+  shadow: boolean,
+  operation?: OperationClass,
+): Facts {
   const query = path.indexOf('?');
   return {
     workload: undefined,

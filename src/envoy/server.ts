@@ -1,9 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { promisify } from 'node:util';
 import { Server, ServerCredentials } from '@grpc/grpc-js';
-import { standingOffer, WITHDRAWN } from '../admission/permit.ts';
-import { namesOf } from '../identity/workload.ts';
-import type { Policy } from '../policy/model.ts';
 import type { Traces } from '../telemetry/traces.ts';
 import { checkHandler } from './check.ts';
 import { Health } from './health.ts';
@@ -46,7 +43,9 @@ export class EnvoyServer {
     this.#server.addService(authorizationService, { Check: checkHandler(parts.decider) });
     this.#server.addService(processorService, { Process: (call: ProcessCall) => new RequestStream(call, streamParts) });
     this.#server.addService(healthService, this.health.implementation);
-    parts.policy.onChange((policy) => this.#cutWithdrawn(policy));
+    parts.policy.onChange(() => {
+      for (const stream of this.#streams) stream.cutIfWithdrawn();
+    });
   }
 
   /** Resolves to the port. */
@@ -63,12 +62,5 @@ export class EnvoyServer {
   close(): void {
     this.#server.forceShutdown();
     for (const stream of this.#streams) stream.close();
-  }
-
-  #cutWithdrawn(policy: Policy): void {
-    for (const stream of this.#streams) {
-      const { offer, workload } = stream.ticket?.facts ?? {};
-      if (offer && workload && !standingOffer(policy, offer, namesOf(workload).issuer)) stream.cut(WITHDRAWN);
-    }
   }
 }

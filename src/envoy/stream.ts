@@ -3,10 +3,12 @@
 // Ending the stream in good order lets the request through, so that is never done with a decision pending.
 import type { ServerDuplexStream } from '@grpc/grpc-js';
 import { answerFor } from '../admission/answers.ts';
-import type { Decider } from '../admission/decider.ts';
+import { type Decider, factsOf } from '../admission/decider.ts';
 import { type BodyStage, type HeaderList, isAnswer, type Ticket } from '../admission/decision.ts';
 import type { Exchange } from '../admission/exchange.ts';
+import { standingOffer, WITHDRAWN } from '../admission/permit.ts';
 import type { SlotHolder, Slots, Tenancy } from '../admission/slots.ts';
+import { namesOf } from '../identity/workload.ts';
 import type { PolicySource } from '../policy/model.ts';
 import { originFor } from '../policy/origin.ts';
 import { isRefusal, type Refusal, refuse } from '../protocol/reasons.ts';
@@ -76,8 +78,13 @@ export class RequestStream implements SlotHolder {
   cut(refusal: Refusal): void {
     if (this.#over || !this.ticket || this.ticket.facts.shadow) return;
     if (this.#postpone(refusal)) return;
-    this.#parts.recorder.change({ event: 'request_cut', reason: refusal.refused, ...this.ticket.facts });
-    this.#refuse(refusal);
+    this.#cutNow(refusal);
+  }
+
+  cutIfWithdrawn(): void {
+    const { offer, workload } = this.ticket?.facts ?? {};
+    const policy = this.#parts.policy.current;
+    if (offer && workload && !standingOffer(policy, offer, namesOf(workload).issuer)) this.cut(WITHDRAWN);
   }
 
   close(): void {
@@ -119,7 +126,7 @@ export class RequestStream implements SlotHolder {
       // A filter that sends response headers by default, as Envoy Gateway's does, also sends Envoy's own replies to
       // requests that never got this far. Check's refusal is one.
       const isOwnReply = message.responseHeaders && provenanceOf(message).details !== 'via_upstream';
-      return void (isOwnReply ? this.#leave() : this.#refuse(UNCHECKED));
+      return void (isOwnReply ? this.#leave() : this.#refuseUnchecked(message));
     }
     if (message.requestBody) {
       const { body = NO_BYTES, endOfStream } = message.requestBody;
@@ -143,7 +150,13 @@ export class RequestStream implements SlotHolder {
     if (field?.stringValue) return this.#carryOn(JSON.parse(field.stringValue) as Ticket, head, {});
     if (field) return void this.#leave();
     if (this.#parts.wiring === 'proc') return this.#decide(message, head);
-    return void this.#refuse(UNCHECKED);
+    return void this.#refuseUnchecked(message);
+  }
+
+  #refuseUnchecked(message: ProcessingRequest): void {
+    this.#parts.recorder.fault(UNCHECKED.detail);
+    this.#parts.recorder.refused(UNCHECKED, factsOf(toEdgeRequest(message), false));
+    this.#refuse(UNCHECKED);
   }
 
   /** With no ext_authz filter the stream makes the decision itself. */
@@ -173,6 +186,8 @@ export class RequestStream implements SlotHolder {
       if (!stage) throw new Error(`this replica does not know the stage ${deferred.stage}`);
       this.#exchange = stage.open(ticket, deferred.data);
     }
+    // Check may have had an older policy, and no later reload would come to cut the request.
+    this.cutIfWithdrawn();
 
     if (!this.#tenancy || !slots.isDoubtful(this.#tenancy)) return this.#proceed(head, edits);
     return slots.confirm(this.#tenancy).then((refusal) => {
@@ -228,7 +243,13 @@ export class RequestStream implements SlotHolder {
     this.#parts.recorder.fault(error);
     // In shadow even a fault refuses nothing.
     if (this.ticket?.facts.shadow) this.#leave();
-    else this.#refuse(UNAVAILABLE);
+    else this.#cutNow(UNAVAILABLE);
+  }
+
+  #cutNow(refusal: Refusal): void {
+    const facts = this.ticket?.facts;
+    if (facts && !this.#over) this.#parts.recorder.change({ event: 'request_cut', reason: refusal.refused, ...facts });
+    this.#refuse(refusal);
   }
 
   /** Lets the request go on with no more word from us. */

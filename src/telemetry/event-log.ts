@@ -1,43 +1,49 @@
 import { once } from 'node:events';
+import { createWriteStream } from 'node:fs';
+import type { Writable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { destination, type Logger, pino } from 'pino';
+import { type Logger, pino } from 'pino';
 import { Counter, type Registry } from 'prom-client';
 import type { ChangeEvent, EventSink, RequestFacts, Verdict } from './event.ts';
 
 /** Lines wait here while the output is blocked. Past this they are dropped and counted: no request waits for a log. */
 const BUFFER_BYTES = 16 * 1024 * 1024;
-/** Lines are handed over in chunks: the writer measures all that it holds at each call, and writes as often. */
+/** A busy replica makes few large writes, not one for each request. */
 const CHUNK_LINES = 256;
 const FLUSH_MS = 20;
 const CLOSE_TIMEOUT_MS = 2000;
 
 /** Writes each event as one line of JSON. */
 export class EventLog implements EventSink {
-  readonly #output: ReturnType<typeof destination>;
+  readonly #file: string | undefined;
+  readonly #log: Logger;
+  readonly #dropped: Counter;
   readonly #logger: Logger;
   /** One for each reason, with the first members of its lines already written out. */
   readonly #decisions = new Map<string, Logger>();
   readonly #timer = setTimeout(() => this.#flush(), FLUSH_MS).unref();
   #lines: string[] = [];
-  #isClosed = false;
+  #output: Writable;
+  /** Events that the output has been given and has yet to write. */
+  #unwritten = 0;
+  #isFailing = false;
 
   /** Rejects if the file cannot be opened. With no file, events go to standard output. */
   static async open(file: string | undefined, log: Logger, registry: Registry): Promise<EventLog> {
-    const output = destination({ dest: file ?? 1, sync: false, maxLength: BUFFER_BYTES });
-    if (file !== undefined) await once(output, 'ready');
-    output.once('error', ({ message }: Error) => log.error({ cause: message }, 'events cannot be written'));
-    output.on('error', () => {});
-    return new EventLog(output, registry);
+    const events = new EventLog(file, log, registry);
+    if (file !== undefined) await once(events.#output, 'ready');
+    return events;
   }
 
-  private constructor(output: ReturnType<typeof destination>, registry: Registry) {
-    this.#output = output;
-    const dropped = new Counter({
+  private constructor(file: string | undefined, log: Logger, registry: Registry) {
+    this.#file = file;
+    this.#log = log;
+    this.#output = this.#openOutput();
+    this.#dropped = new Counter({
       name: 'admitd_events_dropped_total',
-      help: 'Events dropped because the output was blocked',
+      help: 'Events dropped because the output was blocked or had failed',
       registers: [registry],
     });
-    output.on('drop', () => dropped.inc(this.#lines.length));
 
     let stampedAt = 0;
     let stamp = '';
@@ -68,12 +74,17 @@ export class EventLog implements EventSink {
 
   /** Writes what is waiting, unless the output stays blocked. */
   async close(): Promise<void> {
-    const closed = once(this.#output, 'close').catch(() => {});
     this.#flush();
-    this.#isClosed = true;
-    this.#output.end();
-    await Promise.race([closed, sleep(CLOSE_TIMEOUT_MS, undefined, { ref: false })]);
-    this.#output.destroy();
+    const deadline = performance.now() + CLOSE_TIMEOUT_MS;
+    while (this.#unwritten > 0 && performance.now() < deadline) await sleep(FLUSH_MS);
+    if (this.#unwritten > 0) this.#log.error({ events: this.#unwritten }, 'stopping with events unwritten');
+  }
+
+  /** pino's own destination writes from a thread, which a blocked pipe holds for ever: the process could not exit. */
+  #openOutput(): Writable {
+    const output = this.#file === undefined ? process.stdout : createWriteStream(this.#file, { flags: 'a' });
+    // Each write hears of an error for itself.
+    return output.on('error', () => {});
   }
 
   #add(line: string): void {
@@ -83,7 +94,22 @@ export class EventLog implements EventSink {
   }
 
   #flush(): void {
-    if (this.#lines.length > 0 && !this.#isClosed) this.#output.write(this.#lines.join(''));
+    const lines = this.#lines;
+    const count = lines.length;
+    if (count === 0) return;
     this.#lines = [];
+    // A disk that was full may have room again.
+    if (this.#output.errored && this.#file !== undefined) this.#output = this.#openOutput();
+    if (this.#output.writableLength > BUFFER_BYTES) {
+      this.#dropped.inc(count);
+      return;
+    }
+    this.#unwritten += count;
+    this.#output.write(Buffer.from(lines.join('')), (error) => {
+      this.#unwritten -= count;
+      if (error) this.#dropped.inc(count);
+      if (error && !this.#isFailing) this.#log.error({ cause: error.message }, 'events cannot be written');
+      this.#isFailing = Boolean(error);
+    });
   }
 }
