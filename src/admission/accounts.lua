@@ -11,6 +11,7 @@ local NEVER = 9e13
 -- Places in a chain. A chain's name is its account ids from the subject down; the tenant's id is fixed.
 local WORKLOAD, DRAW, ROOT = 3, 4, 5
 local TENANT_ID = 'tenant'
+local NAME_FORMAT = 'c14c14c14c14c14c14c14c14'
 
 -- What an account has used.
 local OPEN, LISTENING, REQUESTS, MUTATIONS, RATE_USED, RATE_AT = 1, 2, 3, 4, 5, 6
@@ -30,7 +31,7 @@ local FORMAT = '<dddddddddddddddddddddddd'
 local ACTIVE, PENDING, DENIED, REVOKED, ENDED, EXPIRED, UNKNOWN = 0, 1, 2, 3, 4, 5, 6
 local REQUESTS_EXHAUSTED, MUTATIONS_EXHAUSTED, RATE_EXCEEDED, IN_FLIGHT_EXCEEDED, LAPSED = 7, 8, 9, 10, 11
 
-local pack, unpackStruct, sub = struct.pack, struct.unpack, string.sub
+local pack, unpackStruct, sub, unpack = struct.pack, struct.unpack, string.sub, unpack
 
 local function restoreWithheld(root, used, max)
   root[max], root[WITHHELD[used]] = root[max] + root[WITHHELD[used]], 0
@@ -62,7 +63,18 @@ local function readAccount(packed)
 end
 
 local function openBook(key)
-  return { key = key, accounts = {}, chains = {} }
+  return { key = key, accounts = {}, chains = {}, read = readAccount, format = FORMAT }
+end
+
+local SLOTS_FORMAT = '<ddc176'
+
+local function readSlots(packed)
+  return { unpackStruct(SLOTS_FORMAT, packed) }
+end
+
+-- A book whose accounts show only OPEN and LISTENING. It is for releases, which are half of all the work.
+local function openSlotBook(key)
+  return { key = key, accounts = {}, chains = {}, read = readSlots, format = SLOTS_FORMAT }
 end
 
 -- Returns the chain for each name. A chain is a list of accounts, with `false` for any that Redis does not have.
@@ -76,10 +88,12 @@ local function loadChains(book, names)
     local name = names[i]
     local chain = chains[name]
     if not chain then
-      chain = { TENANT_ID }
-      for place = 1, #name / ID_LENGTH do
-        local id = sub(name, (place - 1) * ID_LENGTH + 1, place * ID_LENGTH)
-        chain[place + 1] = id
+      -- Made at its full size, which is much cheaper than growing it. The last value unpacked is only a position.
+      local length = #name / ID_LENGTH + 1
+      chain = { summary = false, TENANT_ID, unpackStruct(sub(NAME_FORMAT, 1, 3 * length - 3), name) }
+      chain[length + 1] = nil
+      for place = 2, length do
+        local id = chain[place]
         if accounts[id] == nil then
           wantedCount = wantedCount + 1
           accounts[id], wanted[wantedCount] = false, id
@@ -92,9 +106,9 @@ local function loadChains(book, names)
   end
 
   if wantedCount > 0 then
-    local packed = redis.call('HMGET', book.key, unpack(wanted))
+    local packed, read = redis.call('HMGET', book.key, unpack(wanted)), book.read
     for i = 1, wantedCount do
-      accounts[wanted[i]] = packed[i] and readAccount(packed[i])
+      accounts[wanted[i]] = packed[i] and read(packed[i])
     end
   end
   for i = 1, freshCount do
@@ -111,10 +125,10 @@ local function loadChain(book, name)
 end
 
 local function saveBook(book)
-  local fields, count = {}, 0
+  local fields, count, format = {}, 0, book.format
   for id, account in pairs(book.accounts) do
     if account then
-      fields[count + 1], fields[count + 2], count = id, pack(FORMAT, unpack(account)), count + 2
+      fields[count + 1], fields[count + 2], count = id, pack(format, unpack(account)), count + 2
     end
   end
   if count > 0 then

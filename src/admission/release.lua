@@ -7,24 +7,25 @@
 -- @when-full
 
 eachTenant(1, 2, function(accountsKey, leasesKey, leases, from)
-  local held, refunds, count = {}, {}, 0
+  local held, count, refunds, call = {}, 0, {}, redis.call
   for i = 1, #leases do
-    if redis.call('ZREM', leasesKey, leases[i]) == 1 then
+    if call('ZREM', leasesKey, leases[i]) == 1 then
       count = count + 1
-      held[count], refunds[count] = leases[i], ARGV[from + i * 2 - 1]
+      held[count] = leases[i]
+      if ARGV[from + i * 2 - 1] ~= '' then
+        refunds[count] = ARGV[from + i * 2 - 1]
+      end
     end
   end
   if count == 0 then
     return
   end
 
-  local book = openBook(accountsKey)
+  local book = next(refunds) and openBook(accountsKey) or openSlotBook(accountsKey)
   local chains = vacate(book, held)
-  for i = 1, count do
-    if refunds[i] ~= '' then
-      local cost, mutations, chargedAt = string.match(refunds[i], '(%d+) (%d+) (%d+)')
-      refund(chains[i], tonumber(cost), tonumber(mutations), tonumber(chargedAt))
-    end
+  for i, text in pairs(refunds) do
+    local cost, mutations, chargedAt = string.match(text, '(%d+) (%d+) (%d+)')
+    refund(chains[i], tonumber(cost), tonumber(mutations), tonumber(chargedAt))
   end
   saveBook(book)
 end)
