@@ -28,10 +28,13 @@ describe.concurrent('Sentinel', () => {
     await expect(open({ redis: `redis://${/@([^,]+)/.exec(redis.flags.redis)![1]}` })).rejects.toThrow(/a sentinel/);
   });
 
-  test.sequential('sentinels and primary can both be reached over mutual TLS', async () => {
+  test.sequential('sentinels that are down at start are found later, over mutual TLS', async () => {
     const secure = await startSentinel({ tls: true });
+    await Promise.all(secure.sentinels.map((sentinel) => sentinel.kill()));
     const { store, count } = await openProbe(secure.flags);
-    expect(await count('t', DURABLE).finally(() => Promise.all([store.close(), secure.stop()]))).toBe(1);
+    expect(await failsAtOnce(count('t'))).toBe(true);
+    await secure.sentinels[2].start();
+    expect(await until(() => count('t', DURABLE)).finally(() => Promise.all([store.close(), secure.stop()]))).toBe(1);
   });
 
   test.sequential('concurrent durable writes share their WAITs', async () => {
@@ -132,5 +135,19 @@ describe.concurrent('Cluster', () => {
     await redis.nodes.find((node) => node.port === port)!.admin.call('CLUSTER', 'FAILOVER', 'TAKEOVER');
     expect(await until(() => probe.count('a'))).toBe(2);
     await expect(probe.count('a', DURABLE)).rejects.toThrow(NotReplicatedError);
+  });
+
+  test.sequential('a cluster that is down altogether is found again, also by a replica that started meanwhile', async () => {
+    await Promise.all(redis.nodes.map((node) => node.kill()));
+    const late = await openProbe(redis.flags);
+    expect(await failsAtOnce(late.count('b'))).toBe(true);
+    await Promise.all(redis.nodes.map((node) => node.start()));
+    const heard: string[] = [];
+    for (const each of [probe, late]) {
+      each.store.subscribe('admitd:news', () => heard.push(each === late ? 'late' : 'early'));
+      for (const tag of TAGS) await until(() => each.count(tag));
+    }
+    await until(async () => (await late.store.client.publish('admitd:news', '')) >= 0 && new Set(heard).size === 2);
+    late.store.close();
   });
 });

@@ -1,7 +1,7 @@
 import { Registry } from 'prom-client';
 import { expect, test, vi } from 'vitest';
 import { Brake } from '../../src/admission/brake.ts';
-import { startSite, tally, until } from '../support/index.ts';
+import { send, startSite, tally, until } from '../support/index.ts';
 import { remaining } from './traffic.ts';
 
 test('Envoy sheds what a replica has no time for, at no cost to the budget or to open streams', async (context) => {
@@ -22,6 +22,8 @@ test('Envoy sheds what a replica has no time for, at no cost to the budget or to
   expect(tally(replies)).toEqual({ unavailable: 36, 200: 4 });
   expect(replies[0].headers['retry-after']).toBeDefined();
   expect(site.origin.seen('/a')).toHaveLength(4);
+  const stats = await send(site.envoy.admin, '/stats?filter=^cluster.admitd_check.upstream_rq_.*_overflow');
+  expect(stats.text).toContain('upstream_rq_active_overflow: 36');
   expect((await remaining(site, held)).requests).toBe(990);
   expect(streams.filter(({ isOpen }) => isOpen)).toHaveLength(6);
 });

@@ -81,7 +81,7 @@ export async function startStandalone(options: TopologyOptions = {}): Promise<De
 }
 
 /** A primary, two replicas and three sentinels. */
-export async function startSentinel(options: TopologyOptions = {}): Promise<Deployment> {
+export async function startSentinel(options: TopologyOptions = {}) {
   const { start, describe } = await prepare(options);
   const first = await start();
   const nodes = [first, ...(await times(2, () => start(() => [`replicaof ${LOOPBACK} ${first.port}`])))];
@@ -99,7 +99,7 @@ export async function startSentinel(options: TopologyOptions = {}): Promise<Depl
     return sentinel;
   });
 
-  const primaryOf = () =>
+  const primaryOf = (_tag?: string) =>
     until(async () => {
       const named = sentinels.map(({ admin }) => admin.call('SENTINEL', 'get-master-addr-by-name', 'main'));
       const ports = (await Promise.all(named)).map((address) => Number((address as string[])[1]));
@@ -120,7 +120,7 @@ export async function startSentinel(options: TopologyOptions = {}): Promise<Depl
     }, 40_000);
   await settled();
   const credentials = { redisSentinelUser: 'admitd-sentinel', redisSentinelPassword: SENTINEL_PASSWORD };
-  return { ...describe('+sentinel', sentinels, '/main', credentials), nodes, primaryOf, settled };
+  return { ...describe('+sentinel', sentinels, '/main', credentials), nodes, sentinels, primaryOf, settled };
 }
 
 const SHARDS = 3;
