@@ -22,16 +22,21 @@ end
 
 -- Why the chain cannot hold one more request, with when it could and the place of the account in the way.
 local function obstacleOf(chain, counter)
-  local full
+  local full, slowest, latest = nil, nil, 0
   for place = 1, #chain do
     local account = chain[place]
     if account[RATE_USED] + 1 > account[RATE_COUNT] then
-      return RATE_EXCEEDED, roomAt(account[RATE_USED], account[RATE_COUNT], account[RATE_MS]), place
+      local at = roomAt(account[RATE_USED], account[RATE_COUNT], account[RATE_MS])
+      if at > latest then
+        slowest, latest = place, at
+      end
     elseif counter and account[counter] >= account[MAX_OPEN] then
       full = place
     end
   end
-  if full then
+  if slowest then
+    return RATE_EXCEEDED, latest, slowest
+  elseif full then
     return IN_FLIGHT_EXCEEDED, 0, full
   end
 end

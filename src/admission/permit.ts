@@ -7,6 +7,10 @@ import type { RequestHeaders } from '../protocol/request.ts';
 export const WITHDRAWN = refuse('contract_inactive', 'The site no longer makes this offer to this issuer.');
 const OUT_OF_SCOPE = refuse('out_of_scope');
 const NOT_GRANTED = refuse('class_not_granted');
+const UNREADABLE = refuse(
+  'request_ambiguous',
+  'An MCP route takes no Upgrade: the messages in it could not be decided.',
+);
 
 /** The offer, unless the policy has since dropped it or its issuer. */
 export function standingOffer(policy: Policy, name: string, issuer: string): Offer | undefined {
@@ -28,23 +32,23 @@ export function checkClass({ classes }: Permission, operation: OperationClass): 
   return classes.includes(operation) ? undefined : NOT_GRANTED;
 }
 
-export const isMcpMessage = (rules: Rules, { method, upgrade }: Target): boolean =>
-  rules.mcp !== undefined && method === 'POST' && !upgrade;
+export const isMcpMessage = (rules: Rules, { method }: Target): boolean => rules.mcp !== undefined && method === 'POST';
 
 /** Whether the request opens an MCP listening stream. The body must later bear the header out. */
 export function isListening(rules: Rules, target: Target, headers: RequestHeaders): boolean {
-  if (!rules.mcp || target.upgrade) return false;
+  if (!rules.mcp) return false;
   return target.method === 'GET' || (target.method === 'POST' && headers['mcp-method'] === 'subscriptions/listen');
 }
 
 /** On an MCP route a DELETE only ends the client's own session. */
-export function classOf(rules: Rules, { method, upgrade }: Target): OperationClass {
-  return rules.mcp && method === 'DELETE' && !upgrade ? 'read' : rules.class;
+export function classOf(rules: Rules, { method }: Target): OperationClass {
+  return rules.mcp && method === 'DELETE' ? 'read' : rules.class;
 }
 
 /** All of a decision that needs no state. For an MCP message the body has yet to give the class. */
 export function permit(offer: Offer, permission: Permission, target: Target, rules: Rules): Refusal | undefined {
   if (rules.refusal) return rules.refusal;
+  if (rules.mcp && target.upgrade) return UNREADABLE;
   return (
     checkScope(offer, permission, target) ??
     (isMcpMessage(rules, target) ? undefined : checkClass(permission, classOf(rules, target)))

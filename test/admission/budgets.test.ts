@@ -99,6 +99,12 @@ test('a rate lets its count through, then says how long to wait', async () => {
   expect(waitS).toBeLessThanOrEqual(720);
 });
 
+test('with two rates spent, the wait is for the slower', async () => {
+  const { token } = await site.admit('paced', { terms: { budget: { rate: '5/d' } } });
+  const replies = await inParallel(6, 1, () => site.send('/a', { token }));
+  expect(Number(replies[5]!.headers['retry-after'])).toBeGreaterThan(17_000);
+});
+
 test('a response says what is left, in structured fields', async () => {
   const { token } = await site.admit('small');
   const { headers } = await site.send('/a', { token, json: {} });

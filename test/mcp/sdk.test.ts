@@ -126,3 +126,9 @@ test('listening streams have a cap of their own, beside the working slots', asyn
   expect((await site.send('/mcp', { token, method: 'PUT' })).json.reason).toBe('class_not_granted');
   listener.abort();
 });
+
+test('a WebSocket is no way around a list of tools', async () => {
+  const { token } = await site.admit('shop');
+  await expect(site.openSocket('/mcp', { token })).rejects.toMatchObject({ json: { reason: 'request_ambiguous' } });
+  expect(site.origin.requests).toEqual([]);
+});
