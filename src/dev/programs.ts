@@ -94,13 +94,6 @@ const PROGRAMS = {
     file: 'bin/prometheus',
     advice: 'Put prometheus on PATH (apt install prometheus, brew install prometheus), or install micromamba.',
   },
-  promtool: {
-    commands: ['promtool'],
-    package: 'prometheus',
-    version: '2.34.0',
-    file: 'bin/promtool',
-    advice: 'Put promtool on PATH (apt install prometheus, brew install prometheus), or install micromamba.',
-  },
   compose: {
     commands: ['docker-compose'],
     minimum: '2.20.0',

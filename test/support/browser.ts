@@ -1,10 +1,11 @@
 // A real Chromium: the one on PATH, or else one fetched into the tools folder. Nothing is installed system-wide.
 import { execFile } from 'node:child_process';
-import { mkdir, readdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { chromium } from 'playwright-core';
 import { locate } from '../../src/dev/programs.ts';
+import { unpackDebian } from './debian.ts';
 
 const run = (command: string, args: string[], env?: NodeJS.ProcessEnv) =>
   promisify(execFile)(command, args, { env: { ...process.env, ...env }, maxBuffer: 2 ** 24 });
@@ -13,24 +14,7 @@ const quoted = (text: string) => `'${text.replaceAll("'", `'\\''`)}'`;
 
 /** Unpacks Debian's build and the libraries that this machine lacks. Gives the command that runs it. */
 async function unpackFromDebian(root: string) {
-  const apt = join(root, 'apt');
-  for (const folder of ['lists', 'archives']) await mkdir(join(apt, folder, 'partial'), { recursive: true });
-  const own = [`Dir::State::lists=${apt}/lists`, `Dir::Cache=${apt}`, 'Debug::NoLocking=1'].flatMap((o) => ['-o', o]);
-  await run('apt-get', [...own, 'update']);
-  const packages = ['chromium-headless-shell', 'chromium-common', 'fonts-dejavu-core'];
-  await run('apt-get', [
-    ...own,
-    'install',
-    '--yes',
-    '--download-only',
-    '--reinstall',
-    '--no-install-recommends',
-    ...packages,
-  ]);
-  for (const file of await readdir(join(apt, 'archives'))) {
-    if (file.endsWith('.deb')) await run('dpkg-deb', ['--extract', join(apt, 'archives', file), root]);
-  }
-  await rm(apt, { recursive: true });
+  await unpackDebian(root, ['chromium-headless-shell', 'chromium-common', 'fonts-dejavu-core']);
 
   const fonts = join(root, 'fonts.conf');
   const folders = '<dir>/usr/share/fonts</dir><dir prefix="relative">usr/share/fonts</dir>';
