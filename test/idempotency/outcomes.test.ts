@@ -184,7 +184,12 @@ describe('faults', () => {
     const write = keyedWrite(site, token, '/orders', '?wait');
     const seen = await write.abandon();
     const stopped = Promise.all(site.replicas.map((replica) => replica.stop()));
-    await until(async () => (await keyedWrite(site, token).send()).json.reason === 'unavailable');
+    const refusal = await until(async () => {
+      const reply = await keyedWrite(site, token).send();
+      return reply.status === 503 && reply;
+    });
+    // Envoy Gateway has no setting that turns Envoy's own 503 into a problem document.
+    if (process.env.ADMITD_TEST_EDGE !== 'gateway') expect(refusal.json.reason).toBe('unavailable');
     seen.finish();
     await stopped;
     await Promise.all(site.replicas.map((replica) => replica.start()));

@@ -78,7 +78,9 @@ function gateway(bootstrap) {
   for (const listener of bootstrap.static_resources.listeners) {
     listener.per_connection_buffer_limit_bytes = bytes(client.connection.bufferLimit);
     const manager = Object.assign(managerOf(listener), {
-      common_http_protocol_options: { headers_with_underscores_action: 'REJECT_REQUEST' },
+      common_http_protocol_options: {
+        headers_with_underscores_action: client.headers?.withUnderscoresAction === 'Allow' ? 'ALLOW' : 'REJECT_REQUEST',
+      },
       http2_protocol_options: { initial_stream_window_size: bytes(client.http2.initialStreamWindowSize) },
     });
     delete manager.delayed_close_timeout;

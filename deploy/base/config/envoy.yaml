@@ -129,6 +129,8 @@ static_resources:
                         response_header_mode: SKIP
                         response_trailer_mode: SEND
                       allow_mode_override: true
+                      mutation_rules:
+                        allow_envoy: true
                       message_timeout: 10s
                       max_message_timeout: 300s
                       route_cache_action: RETAIN
@@ -283,6 +285,7 @@ static_resources:
                                   typed_config:
                                     "@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
                               host_selection_retry_max_attempts: 3
+                          request_body_buffer_limit: 65536
                           request_headers_to_add:
                             - header:
                                 key: admission-client
@@ -413,6 +416,8 @@ static_resources:
                         response_header_mode: SKIP
                         response_trailer_mode: SEND
                       allow_mode_override: true
+                      mutation_rules:
+                        allow_envoy: true
                       message_timeout: 10s
                       max_message_timeout: 300s
                       route_cache_action: RETAIN

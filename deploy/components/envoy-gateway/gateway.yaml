@@ -37,6 +37,8 @@ spec:
   http2: { initialStreamWindowSize: 8Mi }
   # admitd refuses the paths that have two readings, and gives its reason.
   path: { escapedSlashesAction: KeepUnchanged, disableMergeSlashes: true }
+  # admitd removes look-alikes of its own headers, such as Admission_Workload.
+  headers: { withUnderscoresAction: Allow }
   timeout:
     http: { streamIdleTimeout: 1h }
 ---
