@@ -31,7 +31,11 @@ if (flags.guards) {
     runs.push([`without the guard "${name}"`, () => runWithout(name, { seed, say })]);
   }
 } else if (flags.overload) {
-  runs.push(['overload', () => runOverload(say)], ['a flood of refused requests', () => runFlood(say)]);
+  runs.push(
+    ['overload, with the defaults', () => runOverload(say, false)],
+    ['overload of a slowed replica', () => runOverload(say, true)],
+    ['a flood of refused requests', () => runFlood(say)],
+  );
 } else if (flags.soak) {
   const { data: soakMs, error } = duration.safeParse(flags.soak);
   if (error) command.error(`error: --soak ${error.issues[0].message}`);

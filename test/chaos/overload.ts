@@ -1,6 +1,7 @@
 // One replica under more load than it can decide, and then under one tenant's refused requests.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Site, startSite, until } from '../support/index.ts';
+import { type Site, type SiteOptions, startSite, until } from '../support/index.ts';
+import { cpuLimit } from '../support/sabotage.ts';
 import { openFlood, percentile } from './flood.ts';
 
 type Say = (line: string) => void;
@@ -10,11 +11,10 @@ offers:
   bulk: { scope: [{ prefix: / }], budget: { in_flight: 10000, requests: 1000000000 } }
   spent: { scope: [{ prefix: / }], budget: { requests: 1 } }
 `;
-const FACTOR = 10;
-const OVERLOAD_S = 20;
+const OVERLOAD_S = 14;
 
-async function onSite(run: (site: Site) => Promise<(string | false)[]>) {
-  const site = await startSite({ policy: POLICY, replicas: 1, serveFlags: ['--events', '/dev/null'] });
+async function onSite(options: Partial<SiteOptions>, run: (site: Site) => Promise<(string | false)[]>) {
+  const site = await startSite({ policy: POLICY, replicas: 1, serveFlags: ['--events', '/dev/null'], ...options });
   site.origin.handle('/flood', (_seen, response) => {
     site.origin.reset();
     response.end();
@@ -41,19 +41,26 @@ async function measure(flood: Awaited<ReturnType<typeof openFlood>>, seconds: nu
   };
 }
 
-export const runOverload = (say: Say) =>
-  onSite(async (site) => {
+/** Envoy, the origin and the load share the machine, so only a slowed replica can be offered ten times what it decides. */
+const slowed = () => ({ env: { NODE_OPTIONS: cpuLimit(0.1) }, envoyOptions: { maxChecks: 256 } });
+
+export const runOverload = (say: Say, isSlowed: boolean) =>
+  onSite(isSlowed ? slowed() : {}, async (site) => {
     const [bulk, bystander, victim] = await Promise.all(
       [1, 2, 3].map((org) => site.admit('bulk', { claims: { org: `o${org}` } })),
     );
     const streams = await Promise.all([bystander, victim].map(({ token }) => site.open('/a?hold', { token })));
-    const flood = await openFlood(site.edge, bulk.token, 4000);
+    const flood = await openFlood(site.edge, bulk.token, isSlowed ? 2000 : 6000);
     const residentMiB = async () => Math.round((await site.metric('process_resident_memory_bytes')) / 2 ** 20);
 
     flood.eagerly(64);
     await measure(flood, 3);
+    // Only now, so that its code has been compiled.
+    if (isSlowed) site.replicas[0].signal('SIGUSR2');
+    await measure(flood, 1);
     const { admitted: capacity } = await measure(flood, 3);
-    flood.atRate(FACTOR * capacity);
+    const factor = isSlowed ? 10 : 1.5;
+    flood.atRate(factor * capacity);
     await measure(flood, OVERLOAD_S / 2);
     const midway = await residentMiB();
     const load = await measure(flood, OVERLOAD_S / 2);
@@ -75,6 +82,7 @@ export const runOverload = (say: Say) =>
     say(`  resident memory ${midway} MiB midway and ${atEnd} MiB at the end; revoked and cut in ${revocationMs} ms`);
     return [
       load.shed.length === 0 && 'nothing was shed: this machine cannot make an overload',
+      load.offered < 0.9 * factor * capacity && `this machine cannot offer ${factor} times the capacity`,
       load.others > 0 && `${load.others} answers were neither 200 nor 503`,
       percentile(load.shed, 0.5) > percentile(load.passed, 0.5) / 2 &&
         'a 503 is not much quicker than waiting in the queue',
@@ -87,7 +95,7 @@ export const runOverload = (say: Say) =>
   });
 
 export const runFlood = (say: Say) =>
-  onSite(async (site) => {
+  onSite({}, async (site) => {
     const loud = await site.admit('spent', { claims: { org: 'loud' } });
     const calm = await site.admit('bulk', { claims: { org: 'calm' } });
     const [flood, neighbour] = await Promise.all([

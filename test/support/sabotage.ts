@@ -3,15 +3,31 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { scratchFolder } from '../../src/dev/leftovers.ts';
 
-/** Node's flags for a process whose wall clock is wrong. */
-export function clockOffBy(ms: number) {
-  const file = join(scratchFolder(), 'clock.cjs');
-  const now = `const { now } = Date; Date.now = () => now() + ${ms};`;
-  const made =
-    'Date = new Proxy(Date, { construct: (Real, args) => new Real(...(args.length ? args : [Date.now()])) });';
-  writeFileSync(file, now + made);
+/** A value for NODE_OPTIONS that runs the source before the program. */
+function preloading(source: string) {
+  const file = join(scratchFolder(), 'preload.cjs');
+  writeFileSync(file, source);
   return `--require "${file}"`;
 }
+
+export const clockOffBy = (ms: number) =>
+  preloading(`
+    const { now } = Date;
+    Date.now = () => now() + ${ms};
+    Date = new Proxy(Date, { construct: (Real, args) => new Real(...(args.length ? args : [Date.now()])) });
+  `);
+
+/** Like a container's CPU limit: after SIGUSR2, the process sleeps in proportion to the time that it has used. */
+export const cpuLimit = (cores: number) =>
+  preloading(`
+    let paid;
+    process.once('SIGUSR2', () => setInterval(() => {
+      const { user, system } = process.cpuUsage();
+      const owedMs = ((user + system - (paid ?? user + system)) / 1000) * ${1 / cores - 1};
+      paid = user + system;
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, Math.min(owedMs, 500));
+    }, 5).unref());
+  `);
 
 /** A filter after admitd's, which rejects the admitted requests that have the header `x-reject`. */
 export function addLaterFilter(bootstrap: any) {
