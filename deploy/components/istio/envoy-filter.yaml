@@ -243,7 +243,7 @@ spec:
                             name: envoy.access_loggers.extension_filters.cel
                             typed_config:
                               "@type": type.googleapis.com/envoy.extensions.access_loggers.filters.cel.v3.ExpressionFilter
-                              expression: (response.code_details.matches('^ext_(authz|proc)_error') && !has(upstream.address)) || (xds.route_name == 'admitd_relay' && response.code_details.matches('no_healthy_upstream|connection_(failure|timeout)'))
+                              expression: ((response.code_details.startsWith('ext_authz_error') || response.code_details.startsWith('ext_proc_error')) && !has(upstream.address)) || (xds.route_name == 'admitd_relay' && response.code_details.matches('no_healthy_upstream|connection_(failure|timeout)'))
                   status_code: 503
                   headers_to_add:
                     - header:
