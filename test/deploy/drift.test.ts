@@ -14,9 +14,9 @@ const sources = readdirSync('src', { recursive: true, encoding: 'utf8' })
 const matches = (texts: string[], pattern: RegExp) =>
   [...new Set(texts.flatMap((text) => [...text.matchAll(pattern)].map((match) => match[1])))].sort();
 
-test.each(scripts.manifests.split(' && ').map((step) => step.split(' ').slice(3)))(
+test.each([...scripts.manifests.matchAll(/(manifests:\w+).*? > (\S+)/g)].map((match) => match.slice(1)))(
   'what %s prints is committed (npm run manifests)',
-  async (script, _, file) => expect(read(file)).toBe((await runAdmitd(...argumentsOf(script))).stdout),
+  async (script, file) => expect(read(file)).toBe((await runAdmitd(...argumentsOf(script))).stdout),
 );
 
 test("Compose's policy fits the Envoy configuration that it shares with the base", async () => {
