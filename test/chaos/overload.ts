@@ -53,7 +53,7 @@ export const runOverload = (say: Say, isSlowed: boolean) =>
     const flood = await openFlood(site.edge, bulk.token, isSlowed ? 2000 : 6000);
     const residentMiB = async () => Math.round((await site.metric('process_resident_memory_bytes')) / 2 ** 20);
 
-    flood.eagerly(64);
+    flood.eagerly(250);
     await measure(flood, 3);
     // Only now, so that its code has been compiled.
     if (isSlowed) site.replicas[0].signal('SIGUSR2');

@@ -60,22 +60,28 @@ async function suffer(world: World, traffic: Traffic, name: string, { seed, say 
   );
 }
 
-/** How many slots Redis holds, by its leases and by each tenant's count. */
-export async function slotsHeld({ redis }: World) {
-  let held = 0;
-  for (const tag of ORGS.map(tagOfOrg)) {
-    const { admin } = await redis.primaryOf(tag);
-    const account = await admin.hgetBuffer(keys.accounts(tag), 'tenant');
-    held += (await admin.zcard(keys.leases(tag))) + (account?.readDoubleLE(0) ?? 0);
-  }
-  return held;
+/** A tenant's leases, with the time that each has left, and its count of them. */
+async function slotsOf({ redis }: World, org: string) {
+  const tag = tagOfOrg(org);
+  const { admin } = await redis.primaryOf(tag);
+  const scored = await admin.zrange(keys.leases(tag), '0', '-1', 'WITHSCORES');
+  const account = await admin.hgetBuffer(keys.accounts(tag), 'tenant');
+  const leftMs = scored.filter((_, index) => index % 2).map((score) => Number(score) - Date.now());
+  return { leftMs, counted: account?.readDoubleLE(0) ?? 0 };
+}
+
+export async function slotsHeld(world: World) {
+  const slots = await Promise.all(ORGS.map((org) => slotsOf(world, org)));
+  return slots.reduce((sum, { leftMs, counted }) => sum + leftMs.length + counted, 0);
 }
 
 /** Waits for the traffic's last effects, and judges the whole. */
 export async function verdictOn(world: World) {
   // A lapsed lease is freed by the next sweep, which may be a second away.
   await until(async () => (await slotsHeld(world)) === 0, LEASE_MS + 3000).catch(async () => {
-    world.history.violations.push('P3: slots are held more than a lease after the last request');
+    const left = await Promise.all(ORGS.map((org) => slotsOf(world, org)));
+    const open = await world.site.metric('admitd_open_slots');
+    world.history.violations.push(`P3: slots outlast their lease, ${open} in replicas: ${JSON.stringify(left)}`);
   });
   await sleep(200);
   return violationsIn(world.history, world.site.events());
