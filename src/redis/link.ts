@@ -13,6 +13,8 @@ export interface Call {
   readonly args: readonly Argument[];
   /** On the local monotonic clock. */
   readonly giveUpAt: number;
+  /** Whether an earlier copy may still be on its way. */
+  isResent: boolean;
 }
 
 type Reply = [now: number, result?: Buffer];
@@ -79,12 +81,12 @@ export class Link {
   }
 
   /** Resolves to nothing if the script did not run because, by the server's clock, it came too late. */
-  async send({ script, keys, args, giveUpAt }: Call): Promise<Buffer | undefined> {
+  async send({ script, keys, args, giveUpAt, isResent }: Call): Promise<Buffer | undefined> {
     if (this.fault) throw new Error(this.fault.message);
     const commands = this.connection as unknown as Defined;
     const name = `admitd:${script.name}`;
     if (!commands[name]) this.connection.defineCommand(name, { lua: script.lua });
-    const allArgs = script.once ? [...args, Math.floor(giveUpAt + this.#clockOffsetMs)] : args;
+    const allArgs = script.once ? [...args, Math.floor(giveUpAt + this.#clockOffsetMs), isResent ? 1 : 0] : args;
     const allKeys = this.#inCluster && !script.once && keys.length > 1 ? [...keys, names.absent(keys[0] ?? '')] : keys;
     const run = commands[`${name}Buffer`] as NonNullable<Defined[string]>;
     const sentAt = performance.now();

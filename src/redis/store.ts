@@ -109,7 +109,7 @@ export class Store {
     const startedAt = performance.now();
     const [firstKey = ''] = keys;
     const allKeys = script.once ? [...keys, names.receipt(firstKey, uniqueId())] : keys;
-    const call: Call = { script, keys: allKeys, args, giveUpAt: startedAt + COMMAND_TIMEOUT_MS };
+    const call: Call = { script, keys: allKeys, args, giveUpAt: startedAt + COMMAND_TIMEOUT_MS, isResent: false };
 
     do {
       const primary = this.#topology.primaryOf(firstKey);
@@ -127,6 +127,7 @@ export class Store {
           this.#unreplicated.inc();
           throw error;
         }
+        call.isResent = true;
         const pauseMs = this.#topology.follow?.(error as Error);
         if (pauseMs !== undefined) await sleep(pauseMs);
         else if (link.isBrokenBy(error as Error)) await link.recovery;

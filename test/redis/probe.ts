@@ -5,6 +5,7 @@ import { loadScript } from '../../src/redis/script.ts';
 import type { RunOptions } from '../../src/redis/store.ts';
 
 const COUNT = loadScript('./count.lua', import.meta.url);
+const GATE = loadScript('./gate.lua', import.meta.url);
 const DRAIN = loadScript('./drain.lua', import.meta.url);
 
 export const counterKey = (tag: string, name = 'count') => `admitd:test:{${tag}}:${name}`;
@@ -18,6 +19,7 @@ export async function openProbe(flags: RedisFlags, lines: string[] = []) {
     registry,
     logged: () => lines.join(''),
     count: async (tag: string, options?: RunOptions) => Number(await store.run(COUNT, [counterKey(tag)], [], options)),
+    gate: async (tag: string) => `${await store.run(GATE, [counterKey(tag)], [])}`,
     drain: async (tag: string, options?: RunOptions) =>
       Number(await store.run(DRAIN, [counterKey(tag), counterKey(tag, 'drained')], [], options)),
   };

@@ -115,6 +115,21 @@ describe.concurrent('a standalone Redis', () => {
     expect(await runs()).toBe('1');
   });
 
+  test('that refused a script on its second sending does not run the first when it arrives', async (context) => {
+    const { node, open, runs } = await server(context, { proxied: true });
+    const probe = await open();
+    const scriptCalls = async () => /cmdstat_eval:calls=(\d+)/.exec(await node.admin.info('commandstats'))?.[1];
+    node.proxy.silence('admitd', { onlyOpen: true });
+    const answer = probe.gate('t');
+    probe.store.client.disconnect(true);
+    expect(await answer).toBe('shut');
+
+    await node.admin.hset(counterKey('t'), 'open', 1);
+    node.proxy.resume();
+    await until(async () => (await scriptCalls()) === '2');
+    expect(await runs()).toBeNull();
+  });
+
   test('that is demoted is not written to, even if it would allow that, until it is promoted', async (context) => {
     const [{ node, open }, other] = await Promise.all([server(context), server(context)]);
     const probe = await open();
