@@ -17,7 +17,7 @@ import type { Recorder } from '../telemetry/recorder.ts';
 import { type Book, offerInput } from './book.ts';
 import { closeContract } from './close.ts';
 import { type ContractRecord, eventNames, toContract, toHeld, type View } from './records.ts';
-import type { Held, Holder, Negotiation, Terms } from './service.ts';
+import type { Child, Held, Holder, Negotiation, Terms } from './service.ts';
 
 const NEGOTIATE = loadScript('./negotiate.lua', import.meta.url);
 const DELEGATE = loadScript('./delegate.lua', import.meta.url);
@@ -53,49 +53,15 @@ export class Negotiator implements Negotiation {
   }
 
   negotiate(workload: Workload, offer: string, purpose: string | undefined, terms: Terms): Promise<Held | Refusal> {
-    return this.#negotiate(workload, offer, purpose, terms, false);
+    return this.#noting('negotiate', workload, this.#negotiate(workload, offer, purpose, terms, false));
   }
 
   findOrNegotiate(workload: Workload, offer: string, purpose: string | undefined): Promise<Held | Refusal> {
-    return this.#negotiate(workload, offer, purpose, {}, true);
+    return this.#noting('negotiate', workload, this.#negotiate(workload, offer, purpose, {}, true));
   }
 
-  async delegate(
-    holder: Holder,
-    parentId: string,
-    child: { purpose: string; name?: string },
-    terms: Terms,
-  ): Promise<Held | Refusal> {
-    const parent = await this.#use(holder, parentId, 'negotiations');
-    if (isRefusal(parent)) return parent;
-    const { ancestors, workload, offer, scope } = parent.view.record;
-    if (ancestors.length >= MAX_DEPTH) return refuse('depth_exceeded');
-    if (terms.scope && !isWithin(terms.scope, scope))
-      return refuse('out_of_scope', "A child's scope must lie within its parent's.");
-
-    const id = randomId();
-    const { tag, name: chain } = chainOf(parent.view.record);
-    const record: ContractRecord = {
-      contract: tag + id,
-      ancestors: [...ancestors, parentId],
-      workload,
-      offer,
-      scope: terms.scope ?? scope,
-      purpose: child.purpose,
-      name: child.name,
-      createdAt: Math.floor(this.#store.now()),
-    };
-    const input = {
-      chain,
-      id,
-      record: JSON.stringify(record),
-      budget: terms.budget ?? {},
-      ttlMs: terms.ttlMs,
-      caps: this.#caps(),
-    };
-    await this.#book.list(tag);
-    const view = await this.#book.attempt<View>(DELEGATE, tag, input);
-    return isRefusal(view) ? view : this.#announceNew(view);
+  delegate(holder: Holder, parent: string, child: Child, terms: Terms): Promise<Held | Refusal> {
+    return this.#noting('delegate', holder, this.#delegate(holder, parent, child, terms), parent);
   }
 
   async status(holder: Holder, id: string): Promise<Held | Refusal> {
@@ -124,30 +90,12 @@ export class Negotiator implements Negotiation {
   }
 
   async authorizeToken(holder: Holder, id: string): Promise<Held | Refusal> {
-    const used = await this.#use(holder, id, 'tokens');
+    const used = await this.#noting('token', holder, this.#use(holder, id, 'tokens'), id);
     return isRefusal(used) ? used : toHeld(used.view);
   }
 
-  async renew(holder: Holder, id: string): Promise<Held | Refusal> {
-    const used = await this.#use(holder, id, 'negotiations');
-    if (isRefusal(used)) return used;
-    if (used.view.record.ancestors.length > 0) {
-      return refuse('state_conflict', 'A child is not renewed by itself: it lasts while its root is renewed.');
-    }
-    const change = { event: 'contract_renewed', actor: actorOf(holder), reason: 'renewed by its holder' };
-    const input = {
-      id: accountOf(id),
-      offer: offerInput(used.offer),
-      oneAllowance: used.view.record.oneAllowance,
-      change: JSON.stringify({ ...change, contract: id }),
-    };
-    const view = await this.#book.attempt<View>(RENEW, tagOf(id), input);
-    if (isRefusal(view)) return view;
-    const held = toHeld(view);
-    if (view.standing.expiresAt > used.view.standing.expiresAt) {
-      this.#recorder.change({ ...change, ...eventNames(view.record), expires_at: held.contract.expires_at });
-    }
-    return held;
+  renew(holder: Holder, id: string): Promise<Held | Refusal> {
+    return this.#noting('renew', holder, this.#renew(holder, id), id);
   }
 
   async end(holder: Holder, id: string): Promise<Held | Refusal> {
@@ -198,6 +146,79 @@ export class Negotiator implements Negotiation {
     });
     if (isRefusal(view)) return view;
     return view.record.contract === record.contract ? this.#announceNew(view) : toHeld(view);
+  }
+
+  async #delegate(holder: Holder, parentId: string, child: Child, terms: Terms): Promise<Held | Refusal> {
+    const parent = await this.#use(holder, parentId, 'negotiations');
+    if (isRefusal(parent)) return parent;
+    const { ancestors, workload, offer, scope } = parent.view.record;
+    if (ancestors.length >= MAX_DEPTH) return refuse('depth_exceeded');
+    if (terms.scope && !isWithin(terms.scope, scope))
+      return refuse('out_of_scope', "A child's scope must lie within its parent's.");
+
+    const id = randomId();
+    const { tag, name: chain } = chainOf(parent.view.record);
+    const record: ContractRecord = {
+      contract: tag + id,
+      ancestors: [...ancestors, parentId],
+      workload,
+      offer,
+      scope: terms.scope ?? scope,
+      purpose: child.purpose,
+      name: child.name,
+      createdAt: Math.floor(this.#store.now()),
+    };
+    const input = {
+      chain,
+      id,
+      record: JSON.stringify(record),
+      budget: terms.budget ?? {},
+      ttlMs: terms.ttlMs,
+      caps: this.#caps(),
+    };
+    await this.#book.list(tag);
+    const view = await this.#book.attempt<View>(DELEGATE, tag, input);
+    return isRefusal(view) ? view : this.#announceNew(view);
+  }
+
+  async #renew(holder: Holder, id: string): Promise<Held | Refusal> {
+    const used = await this.#use(holder, id, 'negotiations');
+    if (isRefusal(used)) return used;
+    if (used.view.record.ancestors.length > 0) {
+      return refuse('state_conflict', 'A child is not renewed by itself: it lasts while its root is renewed.');
+    }
+    const change = { event: 'contract_renewed', actor: actorOf(holder), reason: 'renewed by its holder' };
+    const input = {
+      id: accountOf(id),
+      offer: offerInput(used.offer),
+      oneAllowance: used.view.record.oneAllowance,
+      change: JSON.stringify({ ...change, contract: id }),
+    };
+    const view = await this.#book.attempt<View>(RENEW, tagOf(id), input);
+    if (isRefusal(view)) return view;
+    const held = toHeld(view);
+    if (view.standing.expiresAt > used.view.standing.expiresAt) {
+      this.#recorder.change({ ...change, ...eventNames(view.record), expires_at: held.contract.expires_at });
+    }
+    return held;
+  }
+
+  /** Records a refusal. It names the contract only if that is the caller's own. */
+  async #noting<T>(call: string, holder: Holder, outcome: Promise<T | Refusal>, id?: string): Promise<T | Refusal> {
+    const result = await outcome;
+    if (isRefusal(result)) {
+      const names = 'child' in holder ? {} : { workload: holder.workload, tenant: holder.tenant };
+      const contract = result === NOT_FOUND ? undefined : id;
+      this.#recorder.change({
+        event: 'call_refused',
+        reason: result.refused,
+        call,
+        actor: actorOf(holder),
+        ...names,
+        contract,
+      });
+    }
+    return result;
   }
 
   #announceNew(view: View): Held {

@@ -17,6 +17,11 @@ export type Holder = Workload | { readonly child: string };
 /** The actor of the changes that admitd makes by itself. */
 export const SELF = 'admitd';
 
+export interface Child {
+  readonly purpose: string;
+  readonly name?: string;
+}
+
 /** Who made a change, and why. */
 export interface Author {
   readonly actor: string;
@@ -58,7 +63,7 @@ export interface Negotiation {
   negotiate(workload: Workload, offer: string, purpose: string | undefined, terms: Terms): Outcome<Held>;
   /** The workload's live contract under the offer, or a new one. */
   findOrNegotiate(workload: Workload, offer: string, purpose: string | undefined): Outcome<Held>;
-  delegate(holder: Holder, parent: string, child: { purpose: string; name?: string }, terms: Terms): Outcome<Held>;
+  delegate(holder: Holder, parent: string, child: Child, terms: Terms): Outcome<Held>;
   status(holder: Holder, id: string): Outcome<Held>;
   /** As `status`, but a pending contract is given only once it is answered or `signal` aborts. */
   awaitAnswer(holder: Holder, id: string, signal: AbortSignal): Outcome<Held>;

@@ -95,7 +95,7 @@ export async function startStack(options: StackOptions): Promise<Stack> {
         ...['--policy', policyFile, '--signing-keys', signingKeysFile, '--wiring', wiring],
         ...['--relay-return', `http://${LOOPBACK}:${relayReturn.port}`],
         // Envoy is near, and soon learns that a replica is draining.
-        ...['--drain-delay', '1s'],
+        ...['--drain-delay', '1.5s'],
         ...(eventsFile ? ['--events', eventsFile] : []),
         ...(typeof serveFlags === 'function' ? serveFlags(index) : serveFlags),
       ];

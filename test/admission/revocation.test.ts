@@ -78,6 +78,9 @@ test('a revocation takes the siblings too, and no new token or contract undoes i
   const again = await site.negotiate(jwt, { offer: 'open' });
   expect(again.json.reason).toBe('contract_revoked');
   expect(Date.parse(again.json.renewable_at)).toBeGreaterThanOrEqual(Date.parse(contract.expires_at));
+  await until(
+    () => site.events({ event: 'call_refused', reason: 'contract_revoked', workload: contract.workload }).length === 3,
+  );
   expect(await reasons(elsewhere.token)).toEqual({ 200: 6 });
 
   const lifted = await site.operator('/v1/bans', {
@@ -138,14 +141,14 @@ test("a contract's expiry cuts its streams, unless it was renewed", async () => 
   await until(() => site.events({ event: 'contract_expired', contract: lapsing.id }).length === 1);
 });
 
-test('the refusals of a revoked contract need no Redis', async () => {
+test('the refusals of a revoked contract need no Redis, once each replica has learnt of it', async () => {
   const { id, token } = await site.admit('open');
   await site.revoke(id);
-  await reasons(token);
-  const before = await site.metric('admitd_redis_duration_seconds_count', { script: 'admit' });
+  const calls = () => site.metric('admitd_redis_duration_seconds_count', { script: 'admit' });
+  const before = await calls();
 
-  expect(await reasons(token)).toEqual({ contract_revoked: 6 });
-  expect(await site.metric('admitd_redis_duration_seconds_count', { script: 'admit' })).toBe(before);
+  expect(tally(await inParallel(50, 1, () => site.send('/after', { token })))).toEqual({ contract_revoked: 50 });
+  expect((await calls()) - before).toBeLessThanOrEqual(site.replicas.length);
 });
 
 test('taking an offer out of the policy stops its contracts', async () => {

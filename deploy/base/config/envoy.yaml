@@ -522,8 +522,9 @@ static_resources:
       connect_timeout: 0.5s
       health_checks:
         - timeout: 2s
-          interval: 0.25s
-          no_traffic_interval: 0.25s
+          interval: 1s
+          no_traffic_interval: 1s
+          unhealthy_interval: 0.25s
           unhealthy_threshold: 2
           healthy_threshold: 1
           grpc_health_check: {}
@@ -568,8 +569,9 @@ static_resources:
       connect_timeout: 0.5s
       health_checks:
         - timeout: 2s
-          interval: 0.25s
-          no_traffic_interval: 0.25s
+          interval: 1s
+          no_traffic_interval: 1s
+          unhealthy_interval: 0.25s
           unhealthy_threshold: 2
           healthy_threshold: 1
           grpc_health_check: {}
@@ -611,8 +613,9 @@ static_resources:
       connect_timeout: 0.5s
       health_checks:
         - timeout: 2s
-          interval: 0.25s
-          no_traffic_interval: 0.25s
+          interval: 1s
+          no_traffic_interval: 1s
+          unhealthy_interval: 0.25s
           unhealthy_threshold: 2
           healthy_threshold: 1
           http_health_check:
@@ -654,8 +657,9 @@ static_resources:
       connect_timeout: 0.5s
       health_checks:
         - timeout: 2s
-          interval: 0.25s
-          no_traffic_interval: 0.25s
+          interval: 1s
+          no_traffic_interval: 1s
+          unhealthy_interval: 0.25s
           unhealthy_threshold: 2
           healthy_threshold: 1
           http_health_check:

@@ -21,7 +21,7 @@ spec:
           perRetry: { backOff: { baseInterval: 5ms, maxInterval: 60s } }
         healthCheck:
           panicThreshold: 1
-          active: { type: GRPC, interval: 250ms, timeout: 2s, unhealthyThreshold: 2 }
+          active: { type: GRPC, interval: 1s, timeout: 2s, unhealthyThreshold: 2 }
 ---
 apiVersion: gateway.envoyproxy.io/v1alpha1
 kind: EnvoyExtensionPolicy
@@ -53,7 +53,7 @@ spec:
           perRetry: { backOff: { baseInterval: 5ms, maxInterval: 60s } }
         healthCheck:
           panicThreshold: 1
-          active: { type: GRPC, interval: 250ms, timeout: 2s, unhealthyThreshold: 2 }
+          active: { type: GRPC, interval: 1s, timeout: 2s, unhealthyThreshold: 2 }
 ---
 # The agent API's Check only passes on the client's certificate, and removes a forged one.
 apiVersion: gateway.envoyproxy.io/v1alpha1
@@ -78,7 +78,7 @@ spec:
           perRetry: { backOff: { baseInterval: 5ms, maxInterval: 60s } }
         healthCheck:
           panicThreshold: 1
-          active: { type: GRPC, interval: 250ms, timeout: 2s, unhealthyThreshold: 2 }
+          active: { type: GRPC, interval: 1s, timeout: 2s, unhealthyThreshold: 2 }
 ---
 # Empty policies turn the filters off. A keyed write is decided on its way back from the relay.
 apiVersion: gateway.envoyproxy.io/v1alpha1

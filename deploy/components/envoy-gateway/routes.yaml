@@ -63,4 +63,4 @@ spec:
   retry: { numRetries: 3, retryOn: { triggers: [connect-failure, refused-stream] } }
   healthCheck:
     panicThreshold: 1
-    active: { type: HTTP, http: { path: /readyz }, interval: 250ms, timeout: 2s, unhealthyThreshold: 2 }
+    active: { type: HTTP, http: { path: /readyz }, interval: 1s, timeout: 2s, unhealthyThreshold: 2 }

@@ -48,8 +48,9 @@ spec:
           connect_timeout: 0.5s
           health_checks:
             - timeout: 2s
-              interval: 0.25s
-              no_traffic_interval: 0.25s
+              interval: 1s
+              no_traffic_interval: 1s
+              unhealthy_interval: 0.25s
               unhealthy_threshold: 2
               healthy_threshold: 1
               grpc_health_check: {}
@@ -100,8 +101,9 @@ spec:
           connect_timeout: 0.5s
           health_checks:
             - timeout: 2s
-              interval: 0.25s
-              no_traffic_interval: 0.25s
+              interval: 1s
+              no_traffic_interval: 1s
+              unhealthy_interval: 0.25s
               unhealthy_threshold: 2
               healthy_threshold: 1
               grpc_health_check: {}
@@ -149,8 +151,9 @@ spec:
           connect_timeout: 0.5s
           health_checks:
             - timeout: 2s
-              interval: 0.25s
-              no_traffic_interval: 0.25s
+              interval: 1s
+              no_traffic_interval: 1s
+              unhealthy_interval: 0.25s
               unhealthy_threshold: 2
               healthy_threshold: 1
               http_health_check:
@@ -198,8 +201,9 @@ spec:
           connect_timeout: 0.5s
           health_checks:
             - timeout: 2s
-              interval: 0.25s
-              no_traffic_interval: 0.25s
+              interval: 1s
+              no_traffic_interval: 1s
+              unhealthy_interval: 0.25s
               unhealthy_threshold: 2
               healthy_threshold: 1
               http_health_check:

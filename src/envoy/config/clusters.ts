@@ -81,8 +81,10 @@ function replicaHealth(check: Config): Config {
     health_checks: [
       {
         timeout: '2s',
-        interval: '0.25s',
-        no_traffic_interval: '0.25s',
+        // Every Envoy checks four listeners of every replica, so this is paid many times over.
+        interval: '1s',
+        no_traffic_interval: '1s',
+        unhealthy_interval: '0.25s',
         unhealthy_threshold: 2,
         healthy_threshold: 1,
         ...check,
