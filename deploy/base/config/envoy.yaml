@@ -99,7 +99,7 @@ static_resources:
                             - name: envoy.retry_host_predicates.previous_hosts
                               typed_config:
                                 "@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-                          host_selection_retry_max_attempts: 3
+                          host_selection_retry_max_attempts: 32
                         timeout: 2s
                       failure_mode_allow: false
                       status_on_error:
@@ -120,7 +120,7 @@ static_resources:
                             - name: envoy.retry_host_predicates.previous_hosts
                               typed_config:
                                 "@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-                          host_selection_retry_max_attempts: 3
+                          host_selection_retry_max_attempts: 32
                       failure_mode_allow: false
                       status_on_error:
                         code: ServiceUnavailable
@@ -166,7 +166,7 @@ static_resources:
                                 - name: envoy.retry_host_predicates.previous_hosts
                                   typed_config:
                                     "@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-                              host_selection_retry_max_attempts: 3
+                              host_selection_retry_max_attempts: 32
                           typed_per_filter_config:
                             envoy.filters.http.ext_authz:
                               "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthzPerRoute
@@ -192,7 +192,7 @@ static_resources:
                                 - name: envoy.retry_host_predicates.previous_hosts
                                   typed_config:
                                     "@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-                              host_selection_retry_max_attempts: 3
+                              host_selection_retry_max_attempts: 32
                           typed_per_filter_config:
                             envoy.filters.http.ext_authz:
                               "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthzPerRoute
@@ -218,7 +218,7 @@ static_resources:
                                 - name: envoy.retry_host_predicates.previous_hosts
                                   typed_config:
                                     "@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-                              host_selection_retry_max_attempts: 3
+                              host_selection_retry_max_attempts: 32
                           typed_per_filter_config:
                             envoy.filters.http.ext_authz:
                               "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthzPerRoute
@@ -244,7 +244,7 @@ static_resources:
                                 - name: envoy.retry_host_predicates.previous_hosts
                                   typed_config:
                                     "@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-                              host_selection_retry_max_attempts: 3
+                              host_selection_retry_max_attempts: 32
                           typed_per_filter_config:
                             envoy.filters.http.ext_authz:
                               "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthzPerRoute
@@ -284,7 +284,7 @@ static_resources:
                                 - name: envoy.retry_host_predicates.previous_hosts
                                   typed_config:
                                     "@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-                              host_selection_retry_max_attempts: 3
+                              host_selection_retry_max_attempts: 32
                           request_body_buffer_limit: 65536
                           request_headers_to_add:
                             - header:
@@ -386,7 +386,7 @@ static_resources:
                             - name: envoy.retry_host_predicates.previous_hosts
                               typed_config:
                                 "@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-                          host_selection_retry_max_attempts: 3
+                          host_selection_retry_max_attempts: 32
                         timeout: 2s
                       failure_mode_allow: false
                       status_on_error:
@@ -407,7 +407,7 @@ static_resources:
                             - name: envoy.retry_host_predicates.previous_hosts
                               typed_config:
                                 "@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-                          host_selection_retry_max_attempts: 3
+                          host_selection_retry_max_attempts: 32
                       failure_mode_allow: false
                       status_on_error:
                         code: ServiceUnavailable

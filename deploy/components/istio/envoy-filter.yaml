@@ -319,7 +319,7 @@ spec:
                   - name: envoy.retry_host_predicates.previous_hosts
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-                host_selection_retry_max_attempts: 3
+                host_selection_retry_max_attempts: 32
               timeout: 2s
             failure_mode_allow: false
             status_on_error:
@@ -352,7 +352,7 @@ spec:
                   - name: envoy.retry_host_predicates.previous_hosts
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-                host_selection_retry_max_attempts: 3
+                host_selection_retry_max_attempts: 32
             failure_mode_allow: false
             status_on_error:
               code: ServiceUnavailable
@@ -411,7 +411,7 @@ spec:
                 - name: envoy.retry_host_predicates.previous_hosts
                   typed_config:
                     "@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-              host_selection_retry_max_attempts: 3
+              host_selection_retry_max_attempts: 32
           request_body_buffer_limit: 65536
           request_headers_to_add:
             - header:
@@ -449,7 +449,7 @@ spec:
                 - name: envoy.retry_host_predicates.previous_hosts
                   typed_config:
                     "@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-              host_selection_retry_max_attempts: 3
+              host_selection_retry_max_attempts: 32
           typed_per_filter_config:
             envoy.filters.http.ext_authz:
               "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthzPerRoute
@@ -483,7 +483,7 @@ spec:
                 - name: envoy.retry_host_predicates.previous_hosts
                   typed_config:
                     "@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-              host_selection_retry_max_attempts: 3
+              host_selection_retry_max_attempts: 32
           typed_per_filter_config:
             envoy.filters.http.ext_authz:
               "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthzPerRoute
@@ -517,7 +517,7 @@ spec:
                 - name: envoy.retry_host_predicates.previous_hosts
                   typed_config:
                     "@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-              host_selection_retry_max_attempts: 3
+              host_selection_retry_max_attempts: 32
           typed_per_filter_config:
             envoy.filters.http.ext_authz:
               "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthzPerRoute
@@ -551,7 +551,7 @@ spec:
                 - name: envoy.retry_host_predicates.previous_hosts
                   typed_config:
                     "@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-              host_selection_retry_max_attempts: 3
+              host_selection_retry_max_attempts: 32
           typed_per_filter_config:
             envoy.filters.http.ext_authz:
               "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthzPerRoute

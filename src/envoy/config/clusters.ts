@@ -38,7 +38,8 @@ export const RETRY_UNSENT: Config = {
       typed_config: typed('retry.host.previous_hosts.v3.PreviousHostsPredicate'),
     },
   ],
-  host_selection_retry_max_attempts: 3,
+  // A dead replica has no open requests, so the balancer keeps choosing it.
+  host_selection_retry_max_attempts: 32,
 };
 
 const BY_DNS: Config = {
