@@ -1,5 +1,8 @@
 # Both filters are on the Gateway, so that every route is enforced, those added later too. A policy of the same kind on
 # a route replaces the Gateway's: give one of your own a mergeType. docs/envoy.md has the reason for each setting.
+#
+# Health is checked over HTTP. A gRPC check would send the cluster's name as its authority, and Node refuses the
+# slashes in it.
 apiVersion: gateway.envoyproxy.io/v1alpha1
 kind: SecurityPolicy
 metadata:
@@ -21,7 +24,13 @@ spec:
           perRetry: { backOff: { baseInterval: 5ms, maxInterval: 60s } }
         healthCheck:
           panicThreshold: 1
-          active: { type: GRPC, interval: 1s, timeout: 2s, unhealthyThreshold: 2 }
+          active:
+            type: HTTP
+            http: { hostname: admitd, path: /readyz }
+            overrides: { port: 9002 }
+            interval: 1s
+            timeout: 2s
+            unhealthyThreshold: 2
 ---
 apiVersion: gateway.envoyproxy.io/v1alpha1
 kind: EnvoyExtensionPolicy
@@ -53,7 +62,13 @@ spec:
           perRetry: { backOff: { baseInterval: 5ms, maxInterval: 60s } }
         healthCheck:
           panicThreshold: 1
-          active: { type: GRPC, interval: 1s, timeout: 2s, unhealthyThreshold: 2 }
+          active:
+            type: HTTP
+            http: { hostname: admitd, path: /readyz }
+            overrides: { port: 9002 }
+            interval: 1s
+            timeout: 2s
+            unhealthyThreshold: 2
 ---
 # The agent API's Check only passes on the client's certificate, and removes a forged one.
 apiVersion: gateway.envoyproxy.io/v1alpha1
@@ -78,7 +93,13 @@ spec:
           perRetry: { backOff: { baseInterval: 5ms, maxInterval: 60s } }
         healthCheck:
           panicThreshold: 1
-          active: { type: GRPC, interval: 1s, timeout: 2s, unhealthyThreshold: 2 }
+          active:
+            type: HTTP
+            http: { hostname: admitd, path: /readyz }
+            overrides: { port: 9002 }
+            interval: 1s
+            timeout: 2s
+            unhealthyThreshold: 2
 ---
 # Empty policies turn the filters off. A keyed write is decided on its way back from the relay.
 apiVersion: gateway.envoyproxy.io/v1alpha1
