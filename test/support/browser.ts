@@ -3,6 +3,7 @@ import { execFile } from 'node:child_process';
 import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
+import escapeHtml from 'escape-html';
 import { chromium } from 'playwright-core';
 import { locate } from '../../src/dev/programs.ts';
 import { unpackDebian } from './debian.ts';
@@ -18,7 +19,9 @@ async function unpackFromDebian(root: string) {
 
   const fonts = join(root, 'fonts.conf');
   const folders = '<dir>/usr/share/fonts</dir><dir prefix="relative">usr/share/fonts</dir>';
-  await writeFile(fonts, `<fontconfig>${folders}<cachedir prefix="relative">font-cache</cachedir></fontconfig>`);
+  // A cachedir ignores prefix="relative", and would be made in the working directory.
+  const cache = `<cachedir>${escapeHtml(join(root, 'font-cache'))}</cachedir>`;
+  await writeFile(fonts, `<fontconfig>${folders}${cache}</fontconfig>`);
   const triplet = `${process.arch === 'arm64' ? 'aarch64' : 'x86_64'}-linux-gnu`;
   const libraries = [`lib/${triplet}`, `usr/lib/${triplet}`, `usr/lib/${triplet}/pulseaudio`, 'usr/lib/chromium'];
   const path = libraries.map((folder) => join(root, folder)).join(':');
