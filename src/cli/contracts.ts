@@ -2,6 +2,7 @@ import { Command, InvalidArgumentError } from 'commander';
 import { type Contract, STATES } from '../protocol/contract.ts';
 import { formatCount, largestFirst, readScopeEntry } from '../protocol/display.ts';
 import type { ChangeDocument, ContractPage } from '../protocol/operator.ts';
+import { wholeNumber } from './flags.ts';
 import { changeLines, contractFacts, contractLines } from './listings.ts';
 import { contractPath, operatorCommand, reasonOption } from './operator-call.ts';
 import { facts } from './table.ts';
@@ -12,11 +13,6 @@ const CHILDREN_SHOWN = 20;
 interface ListFlags extends Partial<Record<'workload' | 'tenant' | 'offer' | 'state' | 'purpose' | 'parent', string>> {
   readonly limit: number;
   readonly all?: boolean;
-}
-
-function wholeNumber(text: string): number {
-  if (!/^[1-9]\d*$/.test(text.trim())) throw new InvalidArgumentError('Expected a whole number of 1 or more.');
-  return Number(text);
 }
 
 const list = operatorCommand<ListFlags>('list', async ({ api, flags, args, output }) => {
@@ -42,7 +38,7 @@ const list = operatorCommand<ListFlags>('list', async ({ api, flags, args, outpu
   .option('--state <state>', STATES.join(', '))
   .option('--purpose <text>', 'part of the purpose')
   .option('--parent <id>', 'the children of this contract')
-  .option('--limit <count>', 'how many at most', wholeNumber, 50)
+  .option('--limit <count>', 'how many at most', wholeNumber(1), 50)
   .option('--all', 'as many as there are');
 
 const show = operatorCommand('show', async ({ api, flags, args: [id], output }) => {

@@ -1,6 +1,6 @@
 import { Command, Option } from 'commander';
 import type { DevFlags } from '../dev/run.ts';
-import { parseOrigin, wholeNumber, wiringOption } from './edge-flags.ts';
+import { parseOrigin, wholeNumber, wiringOption } from './flags.ts';
 
 const MAX_REPLICAS = 32;
 

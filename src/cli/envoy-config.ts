@@ -3,8 +3,7 @@ import { Command, InvalidArgumentError, Option } from 'commander';
 import type { Endpoint, EnvoyOptions } from '../envoy/config/options.ts';
 import { isLoopback } from '../policy/host.ts';
 import type { Wiring } from '../protocol/request.ts';
-import { parseOrigin, wholeNumber, wiringOption } from './edge-flags.ts';
-import { parseAddress, setting } from './flags.ts';
+import { parseAddress, parseOrigin, setting, wholeNumber, wiringOption } from './flags.ts';
 
 interface Flags {
   readonly policy?: string;

@@ -1,4 +1,6 @@
+// Options and value readers that several commands share.
 import { InvalidArgumentError, Option } from 'commander';
+import { WIRINGS } from '../protocol/request.ts';
 
 export interface Address {
   readonly host: string;
@@ -24,4 +26,29 @@ export const formatAddress = ({ host, port }: Address): string => `${host.includ
 export function listener(name: string, description: string, port: number): Option {
   const address = { host: '127.0.0.1', port };
   return setting(`--${name} <host:port>`, description).argParser(parseAddress).default(address, formatAddress(address));
+}
+
+export const wiringOption = (): Option =>
+  setting('--wiring <filters>', "which of Envoy's filters call admitd: ext_authz and ext_proc, or one alone")
+    .choices(WIRINGS)
+    .default('both');
+
+export function wholeNumber(least: number, most = Number.POSITIVE_INFINITY): (typed: string) => number {
+  const range = Number.isFinite(most) ? `from ${least} to ${most}` : `of ${least} or more`;
+  return (typed) => {
+    if (/^\d+$/.test(typed.trim()) && Number(typed) >= least && Number(typed) <= most) return Number(typed);
+    throw new InvalidArgumentError(`Give a whole number ${range}.`);
+  };
+}
+
+/** `localhost:3000` will do for `http://localhost:3000`. */
+export function parseOrigin(typed: string): URL {
+  const url = URL.parse(typed.includes('://') ? typed : `http://${typed}`);
+  if (!url || !/^https?:$/.test(url.protocol) || /^\d+$/.test(typed)) {
+    throw new InvalidArgumentError('Give an http or https URL, such as http://localhost:3000.');
+  }
+  if (url.href !== `${url.origin}/`) {
+    throw new InvalidArgumentError(`Requests keep their own paths, so give the origin alone: ${url.origin}`);
+  }
+  return url;
 }

@@ -1,7 +1,8 @@
-import { Argument, Command, Option } from 'commander';
+import { Argument, Command } from 'commander';
 import type { Finding } from '../policy/document.ts';
 import type { Policy } from '../policy/model.ts';
-import { type EdgeRequest, WIRINGS, type Wiring } from '../protocol/request.ts';
+import type { EdgeRequest, Wiring } from '../protocol/request.ts';
+import { setting, wiringOption } from './flags.ts';
 
 interface Flags {
   readonly policy: string;
@@ -98,8 +99,8 @@ async function explainRequest(
 function reading(name: string, description: string): Command {
   return new Command(name)
     .description(description)
-    .addOption(new Option('--policy <file>', 'the policy file').env('ADMITD_POLICY').default('policy.yaml'))
-    .addOption(new Option('--wiring <wiring>', "Envoy's filters").env('ADMITD_WIRING').choices(WIRINGS).default('both'))
+    .addOption(setting('--policy <file>', 'the policy file').default('policy.yaml'))
+    .addOption(wiringOption())
     .option('--json', 'print JSON');
 }
 

@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
-import { InvalidArgumentError, type Option } from 'commander';
+import type { Option } from 'commander';
 import type { Logger } from 'pino';
 import type { Registry } from 'prom-client';
 import type { Store } from '../redis/store.ts';
-import { setting } from './flags.ts';
+import { setting, wholeNumber } from './flags.ts';
 
 export interface RedisFlags {
   readonly redis: string;
@@ -15,11 +15,6 @@ export interface RedisFlags {
   readonly redisKey?: string;
   readonly redisServerName?: string;
   readonly redisReplicas?: number;
-}
-
-function count(text: string): number {
-  if (!/^\d{1,2}$/.test(text.trim())) throw new InvalidArgumentError('It must be a whole number, such as 0, 1 or 2.');
-  return Number(text);
 }
 
 // The URL has no parser here, because commander prints a value that one rejects, password and all.
@@ -38,7 +33,7 @@ export const redisOptions: readonly Option[] = [
   setting(
     '--redis-replicas <count>',
     "Redis replicas that must confirm a revocation or a key's claim (default: 1 under Sentinel and Cluster, else 0)",
-  ).argParser(count),
+  ).argParser(wholeNumber(0, 99)),
 ];
 
 function readPem(name: string, file: string | undefined): string | undefined {

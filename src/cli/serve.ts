@@ -1,7 +1,6 @@
 import { Command } from 'commander';
-import { WIRINGS, type Wiring } from '../protocol/request.ts';
-import { parseOrigin } from './edge-flags.ts';
-import { type Address, listener, setting } from './flags.ts';
+import type { Wiring } from '../protocol/request.ts';
+import { type Address, listener, parseOrigin, setting, wiringOption } from './flags.ts';
 import { type OperatorFlags, operatorOptions } from './operator-options.ts';
 import { type RedisFlags, redisOptions } from './redis-options.ts';
 
@@ -28,7 +27,7 @@ export interface ServeFlags extends OperatorFlags, RedisFlags {
 const options = [
   setting('--policy <file>', 'the policy file, which is reloaded when it changes').makeOptionMandatory(),
   setting('--signing-keys <file>', 'the file from "admitd keys generate", the same on every replica'),
-  setting('--wiring <wiring>', "which of Envoy's filters call admitd").choices(WIRINGS).default('both'),
+  wiringOption(),
   listener('grpc', 'ext_authz, ext_proc and gRPC health, for Envoy alone', 9001),
   listener('agent', 'the agent API, for Envoy alone', 9002),
   listener('operator', 'the operator API and the console', 9003),

@@ -1,7 +1,7 @@
 // `npm run chaos`. See docs/testing.md.
 import { randomBytes } from 'node:crypto';
 import { Command, Option } from 'commander';
-import { wholeNumber } from '../../src/cli/edge-flags.ts';
+import { wholeNumber } from '../../src/cli/flags.ts';
 import { duration } from '../../src/policy/units.ts';
 import { FAULTS, faultsOn } from './faults.ts';
 import { GUARDS, runWithout } from './guards.ts';
