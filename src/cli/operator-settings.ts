@@ -3,6 +3,7 @@ import { resolve } from 'node:path';
 import { SELF } from '../contracts/service.ts';
 import type { NamedToken, Provider } from '../http/operator/sign-in.ts';
 import type { WebhookTarget } from '../oversight/notifier.ts';
+import { claimPath } from '../policy/claims.ts';
 import { isLoopback } from '../policy/host.ts';
 import { ROLES, type Role } from '../protocol/oversight.ts';
 import type { OperatorFlags } from './operator-options.ts';
@@ -74,13 +75,7 @@ function providerOf(flags: OperatorFlags): Provider | undefined {
     throw new Error('signing in by JWT needs all of --operator-issuer, --operator-audience and --operator-roles');
   }
 
-  const claim = flags.operatorRoleClaim?.trim() || 'groups';
-  const roleClaim = claim.startsWith('/')
-    ? claim
-        .split('/')
-        .slice(1)
-        .map((key) => key.replaceAll('~1', '/').replaceAll('~0', '~'))
-    : [claim];
+  const roleClaim = claimPath(flags.operatorRoleClaim?.trim() || 'groups');
   const provider = { issuer, audience, roleClaim, roles };
   if (!keys) return { ...provider, keys: { url: keysUrlOf(issuer, '--operator-issuer'), discover: true } };
   if (!keys.includes('://')) return { ...provider, keys: { file: resolve(keys) } };

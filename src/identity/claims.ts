@@ -1,5 +1,5 @@
 // From verified claims to the workload that they name.
-import { claimAt } from '../policy/issuers.ts';
+import { claimAt } from '../policy/claims.ts';
 import type { Issuer } from '../policy/model.ts';
 import { isRefusal, type Refusal, refuse } from '../protocol/reasons.ts';
 import { nameWorkload, type Workload } from './workload.ts';

@@ -1,7 +1,7 @@
 import { decodeJwt, type JSONWebKeySet, type JWTPayload } from 'jose';
 import { LRUCache } from 'lru-cache';
 import type { Logger } from 'pino';
-import { claimPath } from '../policy/issuers.ts';
+import { claimPath } from '../policy/claims.ts';
 import type { Caller, Issuer, Policy, PolicySource } from '../policy/model.ts';
 import { TOKEN_PREFIX } from '../protocol/names.ts';
 import { isRefusal, type Refusal, refuse } from '../protocol/reasons.ts';

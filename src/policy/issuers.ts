@@ -2,9 +2,10 @@
 import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import type { z } from 'zod';
+import { claimPath, claimSchema } from './claims.ts';
 import { isLoopback } from './host.ts';
 import type { Issuer, KeySource } from './model.ts';
-import { Mistake, mapping, matching, nameSchema, oneOf, type Report, scalar, text } from './shapes.ts';
+import { Mistake, mapping, nameSchema, oneOf, type Report, scalar, text } from './shapes.ts';
 import { defined } from './terms.ts';
 
 const MAX_LOCATION_LENGTH = 2048;
@@ -16,27 +17,6 @@ const IN_CLUSTER_KEYS = {
   caFile: '/var/run/secrets/kubernetes.io/serviceaccount/ca.crt',
   tokenFile: '/var/run/secrets/kubernetes.io/serviceaccount/token',
 };
-
-/** A claim's name, or a JSON Pointer to a nested one. */
-export function claimPath(typed: string): string[] {
-  if (!typed.startsWith('/')) return [typed];
-  return typed
-    .slice(1)
-    .split('/')
-    .map((step) => step.replaceAll('~1', '/').replaceAll('~0', '~'));
-}
-
-/** What lies at the path, or undefined. */
-export function claimAt(claims: unknown, path: readonly string[]): unknown {
-  let claim = claims;
-  for (const step of path) {
-    if (typeof claim !== 'object' || claim === null || !Object.hasOwn(claim, step)) return undefined;
-    claim = Reflect.get(claim, step);
-  }
-  return claim;
-}
-
-export const claimSchema = matching("a claim's name or a JSON Pointer such as /a/b", /^[^/]|^(\/([^/~]|~[01])+)+$/);
 
 /** Whoever can change the keys on their way can sign in as anyone. */
 function flawOfKeysUrl(typed: string): string | undefined {

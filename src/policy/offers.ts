@@ -1,7 +1,7 @@
 // The `offers` section.
 import { z } from 'zod';
 import type { Wiring } from '../protocol/request.ts';
-import { claimAt, claimPath, claimSchema } from './issuers.ts';
+import { claimAt, claimPath, claimSchema } from './claims.ts';
 import type { Offer } from './model.ts';
 import { expecting, keyed, list, mapping, matching, nameSchema, oneOf, type Report, section, text } from './shapes.ts';
 import { budgetSchema, defined, scopeSchema } from './terms.ts';

@@ -2,6 +2,7 @@ import { hash, timingSafeEqual } from 'node:crypto';
 import type { JWTPayload } from 'jose';
 import type { Logger } from 'pino';
 import { KeySet } from '../../identity/key-set.ts';
+import { claimAt } from '../../policy/claims.ts';
 import type { KeySource } from '../../policy/model.ts';
 import { ROLES, type Role } from '../../protocol/oversight.ts';
 import { isRefusal, type Refusal, refuse } from '../../protocol/reasons.ts';
@@ -32,8 +33,7 @@ export interface Provider {
 const digest = (token: string): Buffer => hash('sha256', token, 'buffer');
 
 function roleOf(claims: JWTPayload, { roleClaim, roles }: Provider): Role | undefined {
-  const claim = roleClaim.reduce<unknown>((value, key) => (value as JWTPayload | undefined)?.[key], claims);
-  const values: unknown[] = [claim].flat();
+  const values: unknown[] = [claimAt(claims, roleClaim)].flat();
   return ROLES.findLast((role) => roles.some((grant) => grant.role === role && values.includes(grant.value)));
 }
 
