@@ -10,6 +10,7 @@ import { accountOf, isContractId, tagOf, tenantTag } from '../redis/ids.ts';
 import { keys } from '../redis/keys.ts';
 import { loadScript, type Script } from '../redis/script.ts';
 import type { Store } from '../redis/store.ts';
+import { allTenants } from '../redis/tenants.ts';
 import type { Recorder } from '../telemetry/recorder.ts';
 import { type Book, offerInput } from './book.ts';
 import { closeContract } from './close.ts';
@@ -188,7 +189,7 @@ export class Overseer implements Oversight {
 
   async bans(): Promise<BanInForce[]> {
     const { client } = this.#store;
-    const tags = await client.zrange(keys.tenants, '0', '-1');
+    const tags = await allTenants(this.#store);
     const stored = await Promise.all(tags.map((tag) => client.hvals(keys.bans(tag))));
     const entries = stored.flat().map((json) => JSON.parse(json) as BanEntry);
     return entries

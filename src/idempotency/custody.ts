@@ -8,6 +8,7 @@ import { tenantTag } from '../redis/ids.ts';
 import { keys, PUBLIC_TAG } from '../redis/keys.ts';
 import { loadScript } from '../redis/script.ts';
 import type { Store } from '../redis/store.ts';
+import { allTenants } from '../redis/tenants.ts';
 import type { EventSink } from '../telemetry/event.ts';
 import { type EntryName, entryKeys } from './entries.ts';
 
@@ -47,7 +48,7 @@ export class Custody {
 
   /** Newest first. Without a tenant: of every tenant and the public pool. */
   async listUnknown(limit: number, tenant?: string): Promise<UnknownKey[]> {
-    const tags = tenant === undefined ? [PUBLIC_TAG, ...(await this.#tenants())] : [tenantTag(tenant)];
+    const tags = tenant === undefined ? [PUBLIC_TAG, ...(await allTenants(this.#store))] : [tenantTag(tenant)];
     const found = (await inSteps(tags, (tag) => this.#unknownIn(tag, limit))).flat();
     return found.sort((left, right) => right.started_at.localeCompare(left.started_at)).slice(0, limit);
   }
@@ -76,7 +77,7 @@ export class Custody {
   report(policy: PolicySource, registry: Registry): void {
     let reading: Promise<{ public: number[]; tenants: number[] } | undefined> | undefined;
     const read = async (): Promise<{ public: number[]; tenants: number[] }> => {
-      const bytes = await inSteps([PUBLIC_TAG, ...(await this.#tenants())], (tag) => this.storedBytes(tag));
+      const bytes = await inSteps([PUBLIC_TAG, ...(await allTenants(this.#store))], (tag) => this.storedBytes(tag));
       return { public: bytes.slice(0, 1), tenants: bytes.slice(1) };
     };
     const gauge = (name: string, help: string, value: (bytes: number[], capBytes: number) => number): Gauge =>
@@ -111,10 +112,6 @@ export class Custody {
 
   async storedBytes(tag: string): Promise<number> {
     return Number(await this.#store.run(USAGE, [keys.stored(tag)], []));
-  }
-
-  #tenants(): Promise<string[]> {
-    return this.#store.client.zrange(keys.tenants, '0', '-1');
   }
 
   /** The index holds running keys too, because a claim whose replica dies becomes unknown without a write. */

@@ -1,6 +1,6 @@
 import type { Store } from '../redis/store.ts';
+import { allTenants, forEachTenant, TenantWatch } from '../redis/tenants.ts';
 import { type Listing, Mirror } from './mirror.ts';
-import { forEachTenant, TenantWatch, tenantsSince } from './tenants.ts';
 
 const LEAST_WORTH_REBUILDING = 10_000;
 
@@ -12,7 +12,7 @@ export const byAge = (a: Place, b: Place): number => a.score - b.score || (a.id 
 export async function glimpse(store: Store, depth: number): Promise<Listing[]> {
   const listings: Listing[] = [];
   let newestMissed = 0;
-  await forEachTenant(await tenantsSince(store, 0), async (tag) => {
+  await forEachTenant(await allTenants(store), async (tag) => {
     const mirror = new Mirror(store, tag);
     const missed = await mirror.skipAllBut(depth);
     newestMissed = Math.max(newestMissed, missed);

@@ -8,8 +8,8 @@ import { accountOf, tagOf } from '../redis/ids.ts';
 import { keys } from '../redis/keys.ts';
 import { loadScript } from '../redis/script.ts';
 import type { Store } from '../redis/store.ts';
+import { forEachTenant, TenantWatch } from '../redis/tenants.ts';
 import { Chore } from './chore.ts';
-import { forEachTenant, TenantWatch } from './tenants.ts';
 
 const CLAIM_NOTICES = loadScript('./claim-notices.lua', import.meta.url);
 

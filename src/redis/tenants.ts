@@ -1,5 +1,5 @@
-import { keys } from '../redis/keys.ts';
-import type { Store } from '../redis/store.ts';
+import { keys } from './keys.ts';
+import type { Store } from './store.ts';
 
 /** A tenant is listed just before it gets a contract, by a clock that may not yet have been set from Redis's. */
 const LISTING_LAG_MS = 20_000;
@@ -17,7 +17,7 @@ export async function forEachTenant<T>(tenants: readonly T[], work: (tenant: T) 
 }
 
 /** The tags of the tenants that may have been written to since the time given. */
-export async function tenantsSince(store: Store, since: number): Promise<string[]> {
+async function tenantsSince(store: Store, since: number): Promise<string[]> {
   const tags: string[] = [];
   // Pages go by score: a tenant that is written to meanwhile moves to the end, which would shift them by offset.
   for (let from = String(since - LISTING_LAG_MS), more = true; more; ) {
@@ -28,6 +28,8 @@ export async function tenantsSince(store: Store, since: number): Promise<string[
   }
   return [...new Set(tags)];
 }
+
+export const allTenants = (store: Store): Promise<string[]> => tenantsSince(store, 0);
 
 /** Visits every tenant the first time, and after that only those that may have changed. */
 export class TenantWatch {
