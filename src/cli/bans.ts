@@ -1,11 +1,11 @@
 import { Command } from 'commander';
+import type { Level } from '../protocol/contract.ts';
 import { fromNow } from '../protocol/display.ts';
 import type { BanDocument } from '../protocol/operator.ts';
-import type { BanLevel } from '../protocol/oversight.ts';
 import { operatorCommand, reasonOption } from './operator-call.ts';
 import { type Column, table } from './table.ts';
 
-type BanFlags = Partial<Record<BanLevel | 'offer' | 'reason' | 'ttl', string>>;
+type BanFlags = Partial<Record<Level | 'offer' | 'reason' | 'ttl', string>>;
 
 const COLUMNS: Column<BanDocument>[] = [
   { title: 'LEVEL', cell: ({ level }) => level },

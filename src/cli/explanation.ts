@@ -1,6 +1,6 @@
 // What `policy explain` works out: the steps of the decision that need no Redis, each with the line that settles it.
 import { checkClass, checkScope, classOf, isMcpMessage, type Permission, permit } from '../admission/permit.ts';
-import { parseKey } from '../idempotency/key.ts';
+import { keyRulesOf, parseKey } from '../idempotency/key.ts';
 import { formatKey } from '../policy/document.ts';
 import type { Compiled } from '../policy/load.ts';
 import type { Offer, Rules, Target } from '../policy/model.ts';
@@ -100,8 +100,9 @@ function offerSteps({ name, budget, ttlMs, approval }: Offer, entry: number, pla
   ];
 }
 
-function judgeKey({ idempotency: keys }: Rules, request: EdgeRequest, hasContract: boolean): Refusal | undefined {
-  if (!keys || !(keys.explicit || hasContract)) return undefined;
+function judgeKey(rules: Rules, request: EdgeRequest, hasContract: boolean): Refusal | undefined {
+  const keys = keyRulesOf(rules, hasContract);
+  if (!keys) return undefined;
   const field = request.headers[HEADERS.idempotencyKey];
   if (field === undefined) return keys.required ? refuse('idempotency_key_missing') : undefined;
   const key = parseKey(field, keys.keyFormat);

@@ -1,5 +1,6 @@
 import { HEADERS } from '../protocol/names.ts';
 import type { Reason } from '../protocol/reasons.ts';
+import { isSafeMethod } from '../protocol/request.ts';
 import { holdUntilRead } from './body.ts';
 import { type Call, initOf } from './call.ts';
 import { AllowanceExhaustedError, errorForState, errorFrom, isFinal, reasonOf } from './errors.ts';
@@ -7,7 +8,6 @@ import { keyFor } from './keys.ts';
 import { discard, withRetries } from './retries.ts';
 import type { Session, Token } from './session.ts';
 
-const SAFE_METHODS = ['GET', 'HEAD', 'OPTIONS'];
 const CURED_BY_A_NEW_TOKEN: readonly (Reason | undefined)[] = ['token_expired', 'token_invalid', 'proof_invalid'];
 const EXPLAIN_WITHIN_MS = 2000;
 
@@ -60,7 +60,7 @@ export class Sender {
       return () => fetch(call.url, initOf(call, headers));
     };
     const isOneShot = call.body instanceof ReadableStream;
-    const repeatable = key !== undefined || SAFE_METHODS.includes(call.method);
+    const repeatable = key !== undefined || isSafeMethod(call.method);
     const rules = { repeatable, forMs: isOneShot ? 0 : retryForMs, signal };
 
     const response = await withRetries(prepare, rules);

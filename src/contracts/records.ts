@@ -3,7 +3,7 @@ import { NEVER } from '../admission/chain.ts';
 import { STATE_NAMES, toBudget } from '../admission/verdicts.ts';
 import type { Grant } from '../identity/grant.ts';
 import { namesOf } from '../identity/workload.ts';
-import { formatRate } from '../policy/units.ts';
+import { budgetDocument } from '../policy/terms.ts';
 import type { Contract } from '../protocol/contract.ts';
 import type { Held } from './service.ts';
 
@@ -35,7 +35,7 @@ export const timestamp = (ms: number): string => new Date(ms).toISOString();
 
 export function toContract({ record, standing }: View): Contract {
   const state = STATE_NAMES[standing.state] ?? 'ended';
-  const { inFlight, requests, mutations, rate } = toBudget(...(standing.budget ?? [NEVER, 0, 0, NEVER, 1]));
+  const budget = toBudget(...(standing.budget ?? [NEVER, 0, 0, NEVER, 1]));
   const [slotsLeft, requestsLeft, mutationsLeft] = standing.remaining ?? [0, 0, 0];
   return {
     id: record.contract,
@@ -45,8 +45,8 @@ export function toContract({ record, standing }: View): Contract {
     workload: record.workload,
     tenant: namesOf(record.workload).tenant,
     scope: record.scope,
-    budget: { in_flight: inFlight, requests, mutations, rate: rate && formatRate(rate) },
-    remaining: { in_flight: inFlight && slotsLeft, requests: requestsLeft, mutations: mutationsLeft },
+    budget: budgetDocument(budget),
+    remaining: { in_flight: budget.inFlight && slotsLeft, requests: requestsLeft, mutations: mutationsLeft },
     created_at: timestamp(record.createdAt),
     expires_at: timestamp(standing.expiresAt || record.createdAt),
     renewable_until: standing.renewableUntil ? timestamp(standing.renewableUntil) : undefined,

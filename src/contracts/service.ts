@@ -1,7 +1,7 @@
 import type { Grant } from '../identity/grant.ts';
 import type { Workload } from '../identity/workload.ts';
 import type { Budget } from '../policy/model.ts';
-import type { Contract, ScopeEntry } from '../protocol/contract.ts';
+import type { Contract, Level, ScopeEntry } from '../protocol/contract.ts';
 import type { Refusal } from '../protocol/reasons.ts';
 
 /** Terms that somebody asks for. What is left out stays as wide as it may be. */
@@ -39,7 +39,7 @@ export interface Change extends Author {
 }
 
 export interface Ban {
-  readonly level: 'workload' | 'subject' | 'tenant';
+  readonly level: Level;
   readonly name: string;
   /** Narrows a workload's ban to one offer, as a revocation does. */
   readonly offer?: string;

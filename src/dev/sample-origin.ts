@@ -1,4 +1,5 @@
 import type { ServerResponse } from 'node:http';
+import { isSafeMethod } from '../protocol/request.ts';
 import { serveLocally } from './local-server.ts';
 
 const TICK_MS = 500;
@@ -22,7 +23,7 @@ export function startSampleOrigin(): Promise<string> {
     if (/^[^?]*\/stream(\?|$)/.test(url)) return streamEvents(response);
     request.resume().on('end', () => {
       const admission = Object.entries(headers).filter(([name]) => name.startsWith('admission-'));
-      const write = ['GET', 'HEAD', 'OPTIONS'].includes(method) ? undefined : ++writes;
+      const write = isSafeMethod(method) ? undefined : ++writes;
       response.writeHead(method === 'POST' ? 201 : 200, { 'content-type': 'application/json' });
       response.end(`${JSON.stringify({ method, path: url, write, ...Object.fromEntries(admission) })}\n`);
     });

@@ -113,6 +113,10 @@ export function originOf(policy: PolicySource, request: FastifyRequest): string 
   return originFor(policy.current, request.host, request.headers as RequestHeaders);
 }
 
+export function bearerOf({ headers }: FastifyRequest): string | undefined {
+  return /^Bearer +(\S+)$/i.exec(headers.authorization ?? '')?.[1];
+}
+
 const PROBLEM_RESPONSE = {
   description: 'A refusal',
   content: { 'application/problem+json': { schema: problemSchema } },

@@ -1,5 +1,5 @@
 import { parseItem } from 'structured-headers';
-import type { IdempotencyRules } from '../policy/model.ts';
+import type { IdempotencyRules, Rules } from '../policy/model.ts';
 import { type Refusal, refuse } from '../protocol/reasons.ts';
 
 export const MAX_KEY_LENGTH = 255;
@@ -32,4 +32,9 @@ export function parseKey(field: string, format: IdempotencyRules['keyFormat']): 
   if (key.length > MAX_KEY_LENGTH) return TOO_LONG;
   if (format === 'any') return key;
   return UUID.test(key) ? key.toLowerCase() : invalid('On this route the key must be a UUID.');
+}
+
+/** The rules for a request's key, if it is to be honoured. */
+export function keyRulesOf({ idempotency }: Rules, hasContract: boolean): IdempotencyRules | undefined {
+  return hasContract || idempotency?.explicit ? idempotency : undefined;
 }

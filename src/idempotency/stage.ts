@@ -3,19 +3,14 @@ import type { BodyStage, Candidate, Ticket } from '../admission/decision.ts';
 import type { Exchange } from '../admission/exchange.ts';
 import type { Issuers } from '../identity/issuers.ts';
 import { namesOf } from '../identity/workload.ts';
-import type { IdempotencyRules, Rules } from '../policy/model.ts';
+import type { IdempotencyRules } from '../policy/model.ts';
 import { HEADERS } from '../protocol/names.ts';
 import { isRefusal, type Refusal, refuse } from '../protocol/reasons.ts';
 import { ownershipOf } from './caller.ts';
-import { parseKey } from './key.ts';
+import { keyRulesOf, parseKey } from './key.ts';
 import { type KeyedRequest, KeyedWrite, tooLarge, type WriteParts } from './write.ts';
 
 const MISSING = refuse('idempotency_key_missing');
-
-/** The rules for a request's key, if it is to be honoured. */
-export function keyRulesOf({ idempotency }: Rules, hasContract: boolean): IdempotencyRules | undefined {
-  return hasContract || idempotency?.explicit ? idempotency : undefined;
-}
 
 export class IdempotencyStage implements BodyStage<KeyedRequest> {
   readonly name = 'idempotency';

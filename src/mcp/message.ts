@@ -1,5 +1,6 @@
 // Reads the one JSON-RPC message in an MCP request's body, and refuses any that an origin could read another way.
 import { isUtf8 } from 'node:buffer';
+import { isMapping } from '../policy/shapes.ts';
 import { type Refusal, refuse } from '../protocol/reasons.ts';
 
 export interface Message {
@@ -14,8 +15,6 @@ const [QUOTE, BACKSLASH, COLON, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('"\\:{}
 
 const ambiguous = (detail: string): Refusal => refuse('request_ambiguous', detail);
 const invalid = (detail: string): Refusal => refuse('request_invalid', detail);
-const isObject = (value: unknown): value is Record<string, unknown> =>
-  typeof value === 'object' && value !== null && !Array.isArray(value);
 
 /** Go's decoder matches names in any letter case, and C's end them at a NUL. */
 const fold = (name: string): string => (name.split('\0', 1)[0] ?? '').toUpperCase().toLowerCase();
@@ -61,7 +60,7 @@ export function readMessage(body: Buffer): Message | Refusal {
     return invalid('The body is not JSON.');
   }
   if (Array.isArray(message)) return ambiguous('The body is a batch. Send each message in a request of its own.');
-  if (!isObject(message)) return invalid('The body is not a JSON-RPC message.');
+  if (!isMapping(message)) return invalid('The body is not a JSON-RPC message.');
   const twin = findTwin(body);
   if (twin) return ambiguous(`The member "${twin}" is repeated, or is spelt another way.`);
 
@@ -69,7 +68,7 @@ export function readMessage(body: Buffer): Message | Refusal {
   if (method === undefined)
     return 'result' in message || 'error' in message ? {} : invalid('The message has no method.');
   if (typeof method !== 'string' || method.length > MAX_NAME_LENGTH) return invalid('The method is not a name.');
-  const name = isObject(params) ? params[method.startsWith('resources/') ? 'uri' : 'name'] : undefined;
+  const name = isMapping(params) ? params[method.startsWith('resources/') ? 'uri' : 'name'] : undefined;
   if (typeof name === 'string' && name.length <= MAX_NAME_LENGTH) return { method, name };
   return method === 'tools/call' ? invalid('A tools/call must name its tool in params.name.') : { method };
 }

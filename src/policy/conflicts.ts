@@ -1,14 +1,12 @@
 // Mistakes that lie between the parts of a policy, where each part is sound by itself.
 import { isDeepStrictEqual } from 'node:util';
-import type { ScopeEntry } from '../protocol/contract.ts';
-import { isMapping } from './document.ts';
-import { LEVELS } from './limits.ts';
+import { LEVELS, type ScopeEntry } from '../protocol/contract.ts';
 import type { Policy, Rules } from './model.ts';
 import { specificity } from './route-table.ts';
 import { keySettings, placeOf, type Route, type Settings, speaksOfKeys } from './routes.ts';
 import type { PolicyFile } from './schema.ts';
 import { patternOf } from './scope.ts';
-import { nameSchema, quote, type Report, suggest } from './shapes.ts';
+import { isMapping, nameSchema, quote, type Report, suggest } from './shapes.ts';
 import { RouteTrie, segmentsOf } from './trie.ts';
 
 /** Reads the names as typed, so that an issuer with a mistake in it does not also count as missing. */

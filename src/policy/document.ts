@@ -1,6 +1,6 @@
 // YAML or JSON text as plain values that remember where they were written.
 import { isAlias, isMap, isScalar, isSeq, LineCounter, type ParsedNode, parseDocument, type YAMLError } from 'yaml';
-import { quote } from './shapes.ts';
+import { isMapping, quote } from './shapes.ts';
 
 export type KeyPath = readonly PropertyKey[];
 
@@ -52,9 +52,6 @@ export function formatKey(path: KeyPath): string {
     typeof key === 'number' ? `[${key}]` : /^[\w$-]{1,64}$/.test(String(key)) ? `.${String(key)}` : `[${quote(key)}]`;
   return path.map(step).join('').replace(/^\./, '');
 }
-
-export const isMapping = (value: unknown): value is Record<string, unknown> =>
-  typeof value === 'object' && value !== null && !Array.isArray(value);
 
 /** Text that is copied from a web page has no-break spaces, which YAML takes for letters. */
 const withPlainSpaces = (text: string): string =>

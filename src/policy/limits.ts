@@ -26,8 +26,6 @@ export const limitsSchema = mapping({
 
 export type LimitsEntry = z.output<typeof limitsSchema>;
 
-export const LEVELS = ['workload', 'subject', 'tenant'] as const;
-
 /** How many of the level below fit under a default ceiling. */
 const FAN_OUT = 4;
 

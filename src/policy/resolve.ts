@@ -1,6 +1,7 @@
 // Turns the routes that a request matches into its rules. Each setting comes from the most specific route that has
 // it. Where the request only possibly matches that route, the next one counts too, and the strictest of them wins.
 import { refuse } from '../protocol/reasons.ts';
+import { isSafeMethod } from '../protocol/request.ts';
 import type { IdempotencyRules, Rules } from './model.ts';
 import { KEY_SETTINGS, type Route, type Settings } from './routes.ts';
 import { DAY_MS } from './units.ts';
@@ -10,7 +11,7 @@ export type RequestKind = 'safe' | 'post' | 'write' | 'upgrade';
 
 export function kindOf(method: string, upgrade: boolean): RequestKind {
   if (upgrade) return 'upgrade';
-  if (method === 'GET' || method === 'HEAD' || method === 'OPTIONS') return 'safe';
+  if (isSafeMethod(method)) return 'safe';
   return method === 'POST' || method === 'PATCH' ? 'post' : 'write';
 }
 

@@ -1,13 +1,12 @@
 // The policy file as a whole.
 import { z } from 'zod';
 import { anonymousSchema } from './anonymous.ts';
-import { isMapping } from './document.ts';
 import { readHost } from './host.ts';
 import { issuerSchema } from './issuers.ts';
 import { limitsSchema } from './limits.ts';
 import { offerSchema } from './offers.ts';
 import { idempotencySchema, modeSchema, routeSchema } from './routes.ts';
-import { keyed, list, Mistake, mapping, nameSchema, scalar, section } from './shapes.ts';
+import { isMapping, keyed, list, Mistake, mapping, nameSchema, scalar, section } from './shapes.ts';
 import { hostSchema } from './terms.ts';
 
 export const MAX_ROUTES = 20_000;

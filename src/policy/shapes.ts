@@ -1,6 +1,10 @@
 // The zod building blocks that accept what people type and say what to write instead.
 import { distance } from 'fastest-levenshtein';
 import { z } from 'zod';
+import { spellOut } from '../protocol/display.ts';
+
+export const isMapping = (value: unknown): value is Record<string, unknown> =>
+  typeof value === 'object' && value !== null && !Array.isArray(value);
 
 /** A value as it stands in a message: short, on one line, and with no control character. */
 export function quote(value: unknown, maxLength = 60): string {
@@ -9,11 +13,10 @@ export function quote(value: unknown, maxLength = 60): string {
   const text = String(value);
   return JSON.stringify(text.length > maxLength ? `${text.slice(0, maxLength)}...` : text).replace(
     /[\p{Cc}\p{Cf}]/gu,
-    escapeMark,
+    spellOut,
   );
 }
 
-const escapeMark = (mark: string): string => `\\u${mark.charCodeAt(0).toString(16).padStart(4, '0')}`;
 const bare = (word: string): string => word.toLowerCase().replace(/[-_\s]/g, '');
 
 /** Ends a message with the known word nearest to `word`, or else with the choices. */
@@ -117,7 +120,7 @@ export const nameSchema = matching('a name of letters, digits, ".", "_" and "-"'
 export function keyed<Key extends z.ZodType<string>, Value extends z.ZodType>(key: Key, value: Value, most: number) {
   const record = z.record(z.string(), value, { error: expecting('a mapping from names to their settings') });
   return z.preprocess((input, context) => {
-    const names = typeof input === 'object' && input !== null && !Array.isArray(input) ? Object.keys(input) : [];
+    const names = isMapping(input) ? Object.keys(input) : [];
     if (names.length > most) context.addIssue(`has ${names.length} entries; the limit is ${most}`);
     for (const name of names.length > most ? [] : names) {
       // zod would drop this one key in silence.

@@ -2,12 +2,12 @@
 import { METHODS } from 'node:http';
 import { domainToASCII } from 'node:url';
 import type { z } from 'zod';
-import type { ScopeEntry } from '../protocol/contract.ts';
+import type { BudgetDocument, ScopeEntry } from '../protocol/contract.ts';
 import { readHost } from './host.ts';
 import type { Budget } from './model.ts';
 import { MAX_PATTERN_LENGTH, readPattern } from './path.ts';
-import { list, Mistake, mapping, matching, scalar, suggest } from './shapes.ts';
-import { countBetween, lifetime, rate } from './units.ts';
+import { isMapping, list, Mistake, mapping, matching, scalar, suggest } from './shapes.ts';
+import { countBetween, formatRate, lifetime, rate } from './units.ts';
 
 export const MAX_SCOPE_ENTRIES = 64;
 /** The scope travels in every token, and a token must fit the 8 KiB that many proxies allow a header. */
@@ -49,8 +49,7 @@ export const ONE_PATTERN = [
   (entry: { prefix?: unknown; path?: unknown }): boolean => 'prefix' in entry !== 'path' in entry,
   {
     error: 'needs exactly one of `prefix` and `path`',
-    when: ({ value }: { value: unknown }): boolean =>
-      typeof value === 'object' && value !== null && !Array.isArray(value),
+    when: ({ value }: { value: unknown }): boolean => isMapping(value),
   },
 ] as const;
 
@@ -88,6 +87,11 @@ export const budgetSchema = budgetMapping.transform(
   ({ in_flight, ...rest }: z.output<typeof budgetMapping>): Partial<Budget> =>
     defined({ inFlight: in_flight, ...rest }),
 );
+
+/** The reverse of `budgetSchema`. */
+export function budgetDocument({ inFlight, requests, mutations, rate }: Budget): BudgetDocument {
+  return { in_flight: inFlight, requests, mutations, rate: rate && formatRate(rate) };
+}
 
 /** To milliseconds. A bare number is seconds, as in OAuth's `expires_in`. */
 export const ttlSchema = lifetime(true);

@@ -1,8 +1,10 @@
 // What `policy check` says about a policy that is valid, but probably not what its author meant.
+
+import { LEVELS } from '../protocol/contract.ts';
 import { rulesAt } from './conflicts.ts';
 import type { Finding } from './document.ts';
 import { isLoopback } from './host.ts';
-import { LEVELS, within } from './limits.ts';
+import { within } from './limits.ts';
 import { type Compiled, inFileOrder } from './load.ts';
 import type { Offer, Rate } from './model.ts';
 import { kindOf } from './resolve.ts';

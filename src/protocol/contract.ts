@@ -14,6 +14,10 @@ export type OperationClass = (typeof CLASSES)[number];
 export const STATES = ['pending', 'active', 'denied', 'revoked', 'ended', 'expired'] as const;
 export type ContractState = (typeof STATES)[number];
 
+/** What ceilings and bans apply to, from the narrowest up. */
+export const LEVELS = ['workload', 'subject', 'tenant'] as const;
+export type Level = (typeof LEVELS)[number];
+
 /** How many generations of children a root contract can have. */
 export const MAX_DEPTH = 4;
 

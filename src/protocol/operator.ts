@@ -1,6 +1,7 @@
 // The documents of the operator API. The console and the CLI take their types from here with `import type`.
 import { z } from 'zod';
-import { BAN_LEVELS, ROLES, WINDOWS } from './oversight.ts';
+import { LEVELS } from './contract.ts';
+import { ROLES, WINDOWS } from './oversight.ts';
 import { contractSchema } from './schemas.ts';
 
 const time = z.iso.datetime();
@@ -24,7 +25,7 @@ const changeSchema = z
     ...author,
     contract: z.string().optional(),
     name: z.string().optional().describe('The workload, subject or tenant that a ban names.'),
-    level: z.enum(BAN_LEVELS).optional(),
+    level: z.enum(LEVELS).optional(),
     offer: z.string().optional(),
     terms: z.record(z.string(), z.unknown()).optional(),
   })
@@ -33,7 +34,7 @@ export const changesSchema = z.object({ changes: z.array(changeSchema) });
 export type ChangeDocument = z.infer<typeof changeSchema>;
 
 export const banSchema = z.object({
-  level: z.enum(BAN_LEVELS),
+  level: z.enum(LEVELS),
   name: z.string(),
   offer: z.string().optional().describe('Present where a workload is banned from one offer only.'),
 });

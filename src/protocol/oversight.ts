@@ -4,9 +4,6 @@ export type Role = (typeof ROLES)[number];
 
 export const reaches = (role: Role, needed: Role): boolean => ROLES.indexOf(role) >= ROLES.indexOf(needed);
 
-export const BAN_LEVELS = ['workload', 'subject', 'tenant'] as const;
-export type BanLevel = (typeof BAN_LEVELS)[number];
-
 /** How far back a view of usage can look. */
 export const WINDOWS = ['1m', '15m', '1h'] as const;
 export type UsageWindow = (typeof WINDOWS)[number];

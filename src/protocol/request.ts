@@ -15,6 +15,8 @@ export interface EdgeRequest {
   readonly principal?: string;
 }
 
+export const isSafeMethod = (method: string): boolean => method === 'GET' || method === 'HEAD' || method === 'OPTIONS';
+
 /** Where ext_authz and ext_proc sit: both filters, the first alone, or the second alone. */
 export const WIRINGS = ['both', 'authz', 'proc'] as const;
 export type Wiring = (typeof WIRINGS)[number];

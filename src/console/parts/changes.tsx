@@ -1,9 +1,9 @@
 // The changes that operators can make to contracts, and bans.
 import type { JSX } from 'preact';
 import type { Contract } from '../../protocol/contract.ts';
+import { LEVELS } from '../../protocol/contract.ts';
 import { describeScope, formatCount, readScopeEntry, visible } from '../../protocol/display.ts';
 import type { BanDocument } from '../../protocol/operator.ts';
-import { BAN_LEVELS } from '../../protocol/oversight.ts';
 import type { Action } from './action.tsx';
 import { Identity } from './contract-cells.tsx';
 import { Choice, Field, type Values } from './form.tsx';
@@ -99,7 +99,7 @@ const banLength = <Field label="For how long" name="ttl" placeholder="until it i
 /** A ban on the workload, or on one of the names that its name holds. */
 export function banAround(workload: string): Action {
   const names = { workload, subject: workload.split('#')[0], tenant: workload.split('/')[0] };
-  const options = BAN_LEVELS.map((level) => [level, `The ${level} ${names[level]}`] as const);
+  const options = LEVELS.map((level) => [level, `The ${level} ${names[level]}`] as const);
   return {
     ...BAN,
     fields: (
@@ -117,7 +117,7 @@ export const banByName: Action = {
   verb: 'Add a ban',
   fields: (
     <>
-      <Choice label="Level" name="level" options={BAN_LEVELS.map((level) => [level, level])} />
+      <Choice label="Level" name="level" options={LEVELS.map((level) => [level, level])} />
       <Field label="Name" name="name" placeholder="issuer:tenant/subject#task, as contracts show it" required />
       {banLength}
     </>

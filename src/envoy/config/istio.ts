@@ -2,10 +2,8 @@
 import { admitdClusters, CLUSTERS } from './clusters.ts';
 import { admitdFilters, ROUTER_FILTER } from './filters.ts';
 import { bufferBytes, requiredSettings } from './listener.ts';
-import { type Config, type EnvoyOptions, typed } from './options.ts';
+import { type Config, type EnvoyOptions, MANAGER_FILTER, managerConfig } from './options.ts';
 import { ownRoutes } from './routes.ts';
-
-const MANAGER = 'envoy.filters.network.http_connection_manager';
 
 const patch = (applyTo: string, operation: string, value: Config, match: Config = {}): Config => ({
   applyTo,
@@ -14,7 +12,7 @@ const patch = (applyTo: string, operation: string, value: Config, match: Config 
 });
 
 const inManager = (more: Config = {}): Config => ({
-  listener: { filterChain: { filter: { name: MANAGER, ...more } } },
+  listener: { filterChain: { filter: { name: MANAGER_FILTER, ...more } } },
 });
 
 /** Bypass routes lead to Istio's own cluster for the origin, so that the mesh's TLS applies. */
@@ -29,7 +27,7 @@ function throughMesh(route: Config, { origin: { url } }: EnvoyOptions): Config {
 export function istioFilter(options: EnvoyOptions): Config {
   if (options.wiring === 'proc')
     throw new Error("--istio needs the wiring both or authz: Istio writes the origin's routes");
-  const settings = typed('filters.network.http_connection_manager.v3.HttpConnectionManager', requiredSettings(options));
+  const settings = managerConfig(requiredSettings(options));
   const beforeRouter = inManager({ subFilter: { name: ROUTER_FILTER.name } });
   const onPublicPort = { routeConfiguration: { portNumber: options.listen.port } };
   const configPatches = [

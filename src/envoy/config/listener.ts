@@ -1,7 +1,7 @@
 import type { Policy } from '../../policy/model.ts';
 import { admitdFilters, ROUTER_FILTER, unavailableReply } from './filters.ts';
 import { tracing } from './monitoring.ts';
-import { type Config, type EnvoyOptions, socketAddress, typed } from './options.ts';
+import { type Config, type EnvoyOptions, MANAGER_FILTER, managerConfig, socketAddress } from './options.ts';
 import { relayOf } from './relay.ts';
 import { returnRoutes, routes } from './routes.ts';
 import { downstreamTls } from './tls.ts';
@@ -30,8 +30,8 @@ export function requiredSettings(options: EnvoyOptions): Config {
 /** An HTTP connection manager with admitd's filters. Paths are not normalised: admitd refuses what would need it. */
 export function connectionManager(options: EnvoyOptions, name: string, routes: Config[], settings: Config): Config {
   return {
-    name: 'envoy.filters.network.http_connection_manager',
-    typed_config: typed('filters.network.http_connection_manager.v3.HttpConnectionManager', {
+    name: MANAGER_FILTER,
+    typed_config: managerConfig({
       stat_prefix: name,
       tracing: tracing(options),
       request_headers_timeout: '30s',

@@ -1,7 +1,7 @@
 // What lets a platform watch Envoy itself: a listener for probes and statistics, and traces.
 import { originCluster } from './clusters.ts';
 import { ROUTER_FILTER } from './filters.ts';
-import { type Config, type EnvoyOptions, socketAddress, typed } from './options.ts';
+import { type Config, type EnvoyOptions, MANAGER_FILTER, managerConfig, socketAddress } from './options.ts';
 
 const ADMIN_CLUSTER = 'envoy_admin';
 const COLLECTOR_CLUSTER = 'trace_collector';
@@ -14,8 +14,8 @@ export function probeListeners({ probes }: EnvoyOptions): Config[] {
     route: { cluster: ADMIN_CLUSTER },
   }));
   const manager = {
-    name: 'envoy.filters.network.http_connection_manager',
-    typed_config: typed('filters.network.http_connection_manager.v3.HttpConnectionManager', {
+    name: MANAGER_FILTER,
+    typed_config: managerConfig({
       stat_prefix: 'probes',
       http_filters: [ROUTER_FILTER],
       route_config: { virtual_hosts: [{ name: 'probes', domains: ['*'], routes }] },

@@ -56,3 +56,9 @@ export function typed(type: string, fields: Config = {}): Config {
 export function socketAddress({ host, port }: Endpoint): Config {
   return { socket_address: { address: host, port_value: port } };
 }
+
+export const MANAGER_FILTER = 'envoy.filters.network.http_connection_manager';
+
+export function managerConfig(fields: Config): Config {
+  return typed('filters.network.http_connection_manager.v3.HttpConnectionManager', fields);
+}

@@ -4,7 +4,8 @@ import { z } from 'zod';
 import { PROOF_ALGORITHMS } from '../../identity/dpop.ts';
 import { PUBLIC_KEY_ALGORITHMS } from '../../identity/jwt.ts';
 import type { Offer, Policy } from '../../policy/model.ts';
-import { formatDuration, formatRate } from '../../policy/units.ts';
+import { budgetDocument } from '../../policy/terms.ts';
+import { formatDuration } from '../../policy/units.ts';
 import { CLASSES, type Discovery } from '../../protocol/contract.ts';
 import { PATHS } from '../../protocol/names.ts';
 import { renderExplanation } from '../../protocol/problem.ts';
@@ -17,13 +18,12 @@ import { GRANT_TYPES, OFFER_SCOPE } from './token-request.ts';
 
 /** Leaves out `subjects` and `claims`, which name the site's customers. */
 function describeOffer({ name, purpose, issuers, scope, budget, ...offer }: Offer): Discovery['offers'][number] {
-  const { inFlight, requests, mutations, rate } = budget;
   return {
     name,
     purpose,
     issuers,
     scope,
-    budget: { in_flight: inFlight, requests, mutations, rate: rate && formatRate(rate) },
+    budget: budgetDocument(budget),
     ttl: formatDuration(offer.ttlMs),
     max_lifetime: formatDuration(offer.maxLifetimeMs),
     approval: offer.approval,

@@ -1,13 +1,15 @@
 // Who is calling the agent API.
 import type { FastifyRequest } from 'fastify';
 import type { Holder } from '../../contracts/service.ts';
+import { MAX_DURATION_MS } from '../../policy/units.ts';
 import type { Contract } from '../../protocol/contract.ts';
 import { HEADERS, TOKEN_PREFIX } from '../../protocol/names.ts';
 import { type Refusal, refuse } from '../../protocol/reasons.ts';
+import { bearerOf } from '../app.ts';
 import type { AgentDependencies } from './dependencies.ts';
 
 /** An operator can extend a contract past its offer's lifetime, and the child's assertion must last as long. */
-const AMENDMENT_MARGIN_MS = 366 * 86_400_000;
+const AMENDMENT_MARGIN_MS = MAX_DURATION_MS;
 
 export const CHILD_CANNOT_NEGOTIATE = refuse(
   'offer_not_available',
@@ -32,9 +34,8 @@ export async function identify(
 }
 
 export async function holderOf(dependencies: AgentDependencies, request: FastifyRequest): Promise<Holder | Refusal> {
-  const { authorization } = request.headers;
-  const jwt = authorization?.match(/^Bearer +(\S+)$/i)?.[1];
-  if (authorization !== undefined && jwt === undefined) {
+  const jwt = bearerOf(request);
+  if (request.headers.authorization !== undefined && jwt === undefined) {
     return refuse('token_invalid', 'Authorization must be "Bearer" and then a workload JWT or an assertion.');
   }
   return identify(dependencies, jwt, peerOf(request));

@@ -1,6 +1,7 @@
 import type { FastifyInstance } from 'fastify';
 import { type Role, reaches } from '../../protocol/oversight.ts';
 import { isRefusal, refuse } from '../../protocol/reasons.ts';
+import { bearerOf } from '../app.ts';
 import type { Operator, Operators } from './sign-in.ts';
 
 declare module 'fastify' {
@@ -45,7 +46,7 @@ export function guard(app: FastifyInstance, operators: Operators): void {
     if (!needed) return reply.refuse(refuse('forbidden', 'No role may make this call.'));
 
     reply.header('cache-control', 'no-store');
-    const credential = /^Bearer +(\S+)$/i.exec(request.headers.authorization ?? '')?.[1];
+    const credential = bearerOf(request);
     const operator = credential
       ? await operators.signIn(credential)
       : refuse('token_missing', "Send an operator's token or JWT as a Bearer credential.");

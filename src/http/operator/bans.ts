@@ -2,8 +2,8 @@ import type { FastifyPluginAsyncZod } from 'fastify-type-provider-zod';
 import { z } from 'zod';
 import type { Ban } from '../../contracts/service.ts';
 import { ttlSchema } from '../../policy/terms.ts';
+import { LEVELS } from '../../protocol/contract.ts';
 import { banInForceSchema, banSchema } from '../../protocol/operator.ts';
-import { BAN_LEVELS } from '../../protocol/oversight.ts';
 import { isRefusal, type Refusal, refuse } from '../../protocol/reasons.ts';
 import type { OperatorDependencies } from './dependencies.ts';
 import { authorOf, nameSchema, withReason } from './inputs.ts';
@@ -16,7 +16,7 @@ const targetSchema = withReason({
 });
 
 function banOf({ offer, ...names }: z.output<typeof targetSchema>): Ban | Refusal {
-  const [ban, another] = BAN_LEVELS.flatMap((level) => (names[level] ? [{ level, name: names[level], offer }] : []));
+  const [ban, another] = LEVELS.flatMap((level) => (names[level] ? [{ level, name: names[level], offer }] : []));
   return ban && !another ? ban : refuse('request_invalid', 'Give exactly one of workload, subject and tenant.');
 }
 
