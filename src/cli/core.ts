@@ -56,8 +56,6 @@ function openPolicy(
   });
 }
 
-export type Core = Awaited<ReturnType<typeof openCore>>;
-
 export async function openCore(flags: ServeFlags, log: Logger, registry: Registry) {
   if (!flags.signingKeys) {
     throw new Error(

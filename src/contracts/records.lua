@@ -56,7 +56,7 @@ local function isWhole(chain)
   return true
 end
 
--- A contract as views.ts reads it.
+-- A contract as records.ts reads it.
 local function view(chain, record)
   local state, expiresAt = stateOf(chain)
   local standing = { state = state, expiresAt = expiresAt, bannedUntil = bannedUntil(chain), now = now }

@@ -58,7 +58,7 @@ export interface Stack {
   drain(): Promise<void>;
 }
 
-export const replicaName = (index: number): string => `replica ${index + 1}`;
+const replicaName = (index: number): string => `replica ${index + 1}`;
 
 /** Resolves once a request to the edge will be decided. If any part fails to start, the others are stopped. */
 export async function startStack(options: StackOptions): Promise<Stack> {

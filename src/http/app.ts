@@ -29,7 +29,7 @@ declare module 'fastify' {
   }
 }
 
-export const MAX_BODY_BYTES = 64 * 1024;
+const MAX_BODY_BYTES = 64 * 1024;
 const MAX_FAULTS_NAMED = 5;
 const RECEIVE_TIMEOUT_MS = 30_000;
 

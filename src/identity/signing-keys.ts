@@ -17,8 +17,6 @@ import {
 import type { Logger } from 'pino';
 import { type KeyFile, readKeyFile, SIGNING_ALGORITHM, type StoredKey } from './key-file.ts';
 
-export { generateSigningKeys } from './key-file.ts';
-
 /** Reading the file again sees every way of changing it, a Secret's symlink swap and a network mount included. */
 const POLL_MS = 500;
 

@@ -9,7 +9,7 @@ local records, refusals = KEYS[1], KEYS[2]
 -- The window is kept in this many slices. A slice leaves it with its first strike, so no strike counts for too long.
 local SLICES = 16
 
-local function add_strikes(counts, storm)
+local function addStrikes(counts, storm)
   local slices, total = {}, storm.strikes
   for _, slice in ipairs(counts.slices or {}) do
     if slice[1] > now - storm.withinMs then
@@ -37,7 +37,7 @@ for i, entry in ipairs(cjson.decode(ARGV[1])) do
       counts.reasons[reason] = (counts.reasons[reason] or 0) + count
     end
     if entry.storm then
-      storms[i] = add_strikes(counts, entry.storm)
+      storms[i] = addStrikes(counts, entry.storm)
     end
     redis.call('HSET', refusals, entry.account, cjson.encode(counts))
     unchanged = false

@@ -4,8 +4,8 @@
 import { unescape as decodeLeniently } from 'node:querystring';
 import { Mistake } from './shapes.ts';
 
-export const MAX_PATH_LENGTH = 8192;
-export const MAX_SEGMENTS = 128;
+const MAX_PATH_LENGTH = 8192;
+const MAX_SEGMENTS = 128;
 export const MAX_PATTERN_LENGTH = 512;
 const MAX_WILDCARDS = 8;
 const MAX_DECODINGS = 3;

@@ -9,7 +9,7 @@ import { idempotencySchema, modeSchema, routeSchema } from './routes.ts';
 import { isMapping, keyed, list, Mistake, mapping, nameSchema, scalar, section } from './shapes.ts';
 import { hostSchema } from './terms.ts';
 
-export const MAX_ROUTES = 20_000;
+const MAX_ROUTES = 20_000;
 const MAX_ISSUERS = 1000;
 const MAX_OFFERS = 1000;
 

@@ -8,7 +8,7 @@ import { readHost } from './host.ts';
 import type { Target } from './model.ts';
 import { readPath } from './path.ts';
 
-export const METHOD = /^[A-Z][A-Z_-]{0,31}$/;
+const METHOD = /^[A-Z][A-Z_-]{0,31}$/;
 
 // CGI and its heirs read a dash and an underscore in a header's name alike.
 const METHOD_OVERRIDE = /^x[-_](?:http[-_]method(?:[-_]override)?|method[-_]override)$/;

@@ -9,9 +9,9 @@ import { MAX_PATTERN_LENGTH, readPattern } from './path.ts';
 import { isMapping, list, Mistake, mapping, matching, scalar, suggest } from './shapes.ts';
 import { countBetween, formatRate, lifetime, rate } from './units.ts';
 
-export const MAX_SCOPE_ENTRIES = 64;
+const MAX_SCOPE_ENTRIES = 64;
 /** The scope travels in every token, and a token must fit the 8 KiB that many proxies allow a header. */
-export const MAX_SCOPE_BYTES = 4096;
+const MAX_SCOPE_BYTES = 4096;
 
 const KNOWN_METHODS = [...new Set(['GET', 'HEAD', 'POST', 'PUT', 'PATCH', 'DELETE', 'OPTIONS', 'QUERY', ...METHODS])];
 
@@ -74,7 +74,7 @@ export const scopeSchema = list(scopeEntry, MAX_SCOPE_ENTRIES).transform((entrie
   return entries;
 });
 
-export const budgetShape = {
+const budgetShape = {
   in_flight: countBetween(1).optional().describe('Requests open at once.'),
   requests: countBetween(1).optional().describe("Requests in the contract's life, each at its route's cost."),
   mutations: countBetween(0).optional().describe('How many of the requests may be mutations.'),

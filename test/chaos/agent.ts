@@ -11,7 +11,7 @@ const PATIENCE_MS = 60_000;
 
 /** Outcomes after which the same request may fare better. */
 const PASSING = new Set(['aborted', 'broken', 'unavailable', 'in_flight_exceeded', 'idempotency_in_progress']);
-export const isPassing = (outcome: Attempt['outcome']) => PASSING.has(`${outcome}`) || Number(outcome) >= 500;
+const isPassing = (outcome: Attempt['outcome']) => PASSING.has(`${outcome}`) || Number(outcome) >= 500;
 
 /** Repeats a call for as long as faults get in its way. */
 export async function insist(call: () => Promise<Reply>): Promise<Reply> {

@@ -10,7 +10,7 @@ import type { Random } from './random.ts';
 import { ORGS, type TopologyName, tagOfOrg, type World } from './world.ts';
 
 /** How far behind a healthy Redis replica is taken to be at most. It is reached through a proxy in this busy process. */
-export const REPLICATION_LAG_MS = 100;
+const REPLICATION_LAG_MS = 100;
 
 interface Scene {
   world: World;

@@ -1,8 +1,8 @@
 import { execFile } from 'node:child_process';
 import { mkdirSync, readdirSync, readFileSync, renameSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
-import { rotateSigningKeys } from '../../src/identity/key-file.ts';
-import { generateSigningKeys, loadSigningKeys } from '../../src/identity/signing-keys.ts';
+import { generateSigningKeys, rotateSigningKeys } from '../../src/identity/key-file.ts';
+import { loadSigningKeys } from '../../src/identity/signing-keys.ts';
 import { nowS, recordingLog, scratch } from './fixtures.ts';
 
 const folder = scratch();

@@ -1,7 +1,7 @@
 import { createLocalJWKSet, decodeJwt, jwtVerify, SignJWT } from 'jose';
 import { afterAll, afterEach, expect, test, vi } from 'vitest';
-import { createKeyFile } from '../../src/identity/key-file.ts';
-import { generateSigningKeys, loadSigningKeys } from '../../src/identity/signing-keys.ts';
+import { createKeyFile, generateSigningKeys } from '../../src/identity/key-file.ts';
+import { loadSigningKeys } from '../../src/identity/signing-keys.ts';
 import { Tokens } from '../../src/identity/tokens.ts';
 import { TOKEN_PREFIX } from '../../src/protocol/names.ts';
 import { altered, issuerKey, policyOf, recordingLog, respellings, SITE, scratch, unsigned } from './fixtures.ts';

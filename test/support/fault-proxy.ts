@@ -83,5 +83,3 @@ export async function startFaultProxy(targetPort: number) {
     },
   };
 }
-
-export type FaultProxy = Awaited<ReturnType<typeof startFaultProxy>>;

@@ -1,5 +1,5 @@
 export { freePort } from '../../src/dev/ports.ts';
-export { type LocalRedis, startRedis } from '../../src/dev/redis.ts';
+export { startRedis } from '../../src/dev/redis.ts';
 export * from './http.ts';
 export * from './origin.ts';
 export * from './site.ts';

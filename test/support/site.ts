@@ -15,7 +15,7 @@ import { startOrigin } from './origin.ts';
 import { PLATFORMS, type Platform } from './platforms.ts';
 import { until } from './until.ts';
 
-export const TEST_WIRING = (process.env.ADMITD_TEST_WIRING ?? 'both') as Wiring;
+const TEST_WIRING = (process.env.ADMITD_TEST_WIRING ?? 'both') as Wiring;
 export const ISSUER = 'https://issuer.test';
 
 /**

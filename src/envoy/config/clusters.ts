@@ -103,7 +103,7 @@ function replicaHealth(check: Config): Config {
 }
 
 /** A cluster for one of the replicas' HTTP listeners, which must answer GET /readyz. */
-export function replicaHttpCluster(name: string, endpoints: readonly Endpoint[]): Config {
+function replicaHttpCluster(name: string, endpoints: readonly Endpoint[]): Config {
   return { ...cluster(name, endpoints, http1('60s')), ...replicaHealth({ http_health_check: { path: '/readyz' } }) };
 }
 

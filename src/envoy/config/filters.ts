@@ -87,7 +87,7 @@ export const ROUTER_FILTER: Config = {
 export function unavailableReply({ policy }: EnvoyOptions): Config {
   const { status, headers, body } = renderRefusal(refuse('unavailable'), { site: policy.site, cors: [], headers: {} });
   const { 'content-type': contentType, ...others } = headers;
-  // Every shed request is tested, and `matches` in place of these would make it cost Envoy a quarter more.
+  // Every shed request is tested, and `matches` in place of these would make it cost Envoy more.
   const erred = ['authz', 'proc'].map((name) => `response.code_details.startsWith('ext_${name}_error')`).join(' || ');
   const undecided = `(${erred}) && !has(upstream.address)`;
   const unrelayed = `xds.route_name == '${RELAY_ROUTE}' && response.code_details.matches('no_healthy_upstream|connection_(failure|timeout)')`;

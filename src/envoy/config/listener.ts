@@ -28,7 +28,7 @@ export function requiredSettings(options: EnvoyOptions): Config {
 }
 
 /** An HTTP connection manager with admitd's filters. Paths are not normalised: admitd refuses what would need it. */
-export function connectionManager(options: EnvoyOptions, name: string, routes: Config[], settings: Config): Config {
+function connectionManager(options: EnvoyOptions, name: string, routes: Config[], settings: Config): Config {
   return {
     name: MANAGER_FILTER,
     typed_config: managerConfig({

@@ -13,12 +13,12 @@ function procOff({ wiring }: EnvoyOptions): Config {
 }
 
 /** The `typed_per_filter_config` of a route on which admitd is not asked. */
-export function filtersOff(options: EnvoyOptions): Config {
+function filtersOff(options: EnvoyOptions): Config {
   return { [AUTHZ_FILTER]: OFF, ...procOff(options) };
 }
 
 /** The `typed_per_filter_config` of a route that leads to admitd itself, which its Check is told by `purpose`. */
-export function checkOnly(options: EnvoyOptions, purpose: string): Config {
+function checkOnly(options: EnvoyOptions, purpose: string): Config {
   const settings = { check_settings: { context_extensions: { admitd: purpose } } };
   return { [AUTHZ_FILTER]: typed('filters.http.ext_authz.v3.ExtAuthzPerRoute', settings), ...procOff(options) };
 }
