@@ -8,7 +8,7 @@ import { accountOf, digestId, tenantTag } from '../redis/ids.ts';
 export const NEVER = 9e13;
 
 /** The levels above draws, in the order in which they stand in a chain. */
-export const LEVELS = ['tenant', 'subject', 'workload'] as const;
+export const CHAIN_LEVELS = ['tenant', 'subject', 'workload'] as const;
 
 export const accountIds = {
   tenant: 'tenant',
@@ -39,7 +39,7 @@ export function drawLimits({ budget: { inFlight, requests, mutations, rate }, tt
 }
 
 export function ceilingsOf(limits: Limits): number[][] {
-  return LEVELS.map((level): Ceiling => limits[level]).map((ceiling) =>
+  return CHAIN_LEVELS.map((level): Ceiling => limits[level]).map((ceiling) =>
     limitsOf(ceiling.inFlight, ceiling.requests, ceiling.mutations, ceiling.rate),
   );
 }

@@ -1,5 +1,5 @@
-import type { Seals } from '../idempotency/seal.ts';
 import type { Proofs } from '../identity/dpop.ts';
+import type { Seals } from '../identity/seal.ts';
 import type { Policy, PolicySource, Rules, Target } from '../policy/model.ts';
 import { originFor } from '../policy/origin.ts';
 import { readTarget } from '../policy/target.ts';
@@ -26,7 +26,7 @@ import {
   type Ticket,
 } from './decision.ts';
 import { forgedHeaders, identityHeaders, privateHeaders, rateLimitHeaders } from './headers.ts';
-import { type Ledger, NO_CHARGE, newLease } from './ledger.ts';
+import { chargeFor, type Ledger, NO_CHARGE, newLease } from './ledger.ts';
 import { classOf, isListening, permit, standingOffer, WITHDRAWN } from './permit.ts';
 
 export interface DeciderParts {
@@ -171,7 +171,7 @@ export class Decider {
     const operation = classOf(rules, target);
     const listens = isListening(rules, target, request.headers);
     const lease = newLease(bearer.chain, takesSlots ? (listens ? 'listening' : 'working') : 'none');
-    const charge = deferred ? NO_CHARGE : { cost: rules.cost, mutations: operation === 'mutate' ? 1 : 0 };
+    const charge = deferred ? NO_CHARGE : chargeFor(rules.cost, operation);
     let ruling = await ledger.admit(lease, charge);
     if (isRefusal(ruling) && ruling.refused === 'in_flight_exceeded')
       ruling = await ledger.awaitSlot(lease, charge, ruling);

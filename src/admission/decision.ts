@@ -7,7 +7,7 @@ import type { RequestFacts } from '../telemetry/event.ts';
 import type { Bearer } from './bearers.ts';
 import type { Exchange } from './exchange.ts';
 import type { Charge } from './ledger.ts';
-import type { Slot } from './slots.ts';
+import type { Slot } from './tenancy.ts';
 
 export type HeaderList = readonly (readonly [name: string, value: string])[];
 

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Counter, type Registry } from 'prom-client';
 import type { Policy, PolicySource } from '../policy/model.ts';
+import type { OperationClass } from '../protocol/contract.ts';
 import { isRefusal } from '../protocol/reasons.ts';
 import { type Batch, Batcher, type Job } from '../redis/batcher.ts';
 import { uniqueId } from '../redis/ids.ts';
@@ -25,6 +26,8 @@ export const LEASE_MS = 6000;
 const SLOT_WAITS_MS = [2, 4, 8, 16, 32, 64, 64];
 const MAX_WAITERS = 2048;
 
+const BATCHED = { batched: true };
+
 const LEASE_KINDS = { working: 'w', listening: 'l', none: '-' } as const;
 export type SlotKind = keyof typeof LEASE_KINDS;
 
@@ -48,8 +51,14 @@ export interface Charge {
 
 export const NO_CHARGE: Charge = { cost: 0, mutations: 0 };
 
+export const chargeFor = (cost: number, operation: OperationClass): Charge => ({
+  cost,
+  mutations: operation === 'mutate' ? 1 : 0,
+});
+
 type AdmitJob = Lease & Job<Standing | Rejection> & { readonly charge: Charge };
-type ExtendJob = Lease & Job<number | Rejection>;
+/** It is told when the contract expires, or why the request must end. */
+export type Extension = Lease & Job<number | Rejection>;
 type ReleaseJob = Lease & Job<undefined> & { readonly refund: string };
 
 /** The budgets in Redis, as requests use them. Calls made in one turn of the event loop share a script call. */
@@ -58,7 +67,7 @@ export class Ledger {
   readonly lapsed: Counter;
   readonly #store: Store;
   readonly #admissions: Batcher<AdmitJob>;
-  readonly #extensions: Batcher<ExtendJob>;
+  readonly #extensions: Batcher<Extension>;
   readonly #releases: Batcher<ReleaseJob>;
   readonly #waitersByChain = new Map<string, number>();
   #waiters = 0;
@@ -121,9 +130,9 @@ export class Ledger {
     return readRuling(result, 0, this.#store.now(tag));
   }
 
-  /** Gives the lease its full time again. Resolves to when the contract expires, or to why the request must end. */
-  extend({ tag, lease }: Lease): Promise<number | Rejection> {
-    return new Promise((resolve, reject) => this.#extensions.add({ tag, lease, resolve, reject }));
+  /** Gives the lease its full time again. There is no promise, because thousands of open streams do this together. */
+  extend(extension: Extension): void {
+    this.#extensions.add(extension);
   }
 
   /** `refund` is for a request that provably never reached the origin. */
@@ -153,7 +162,7 @@ export class Ledger {
       args.push(jobs.length);
       for (const job of jobs) addJob(job);
     }
-    return this.#store.run(script, names, args);
+    return this.#store.run(script, names, args, BATCHED);
   }
 
   async #sendAdmissions(batch: Batch<AdmitJob>): Promise<void> {
@@ -175,7 +184,7 @@ export class Ledger {
     }
   }
 
-  async #sendExtensions(batch: Batch<ExtendJob>): Promise<void> {
+  async #sendExtensions(batch: Batch<Extension>): Promise<void> {
     const args: Argument[] = [LEASE_MS];
     const result = await this.#run(EXTEND, batch, args, ({ lease }) => args.push(lease));
     let offset = 0;

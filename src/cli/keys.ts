@@ -65,11 +65,10 @@ const retire = new Command('retire')
   .option('--older-than <duration>', 'at least the longest max_lifetime of any offer', DEFAULT_RETIREMENT)
   .action(async (file: string, flags: Flags & { olderThan: string }) => {
     const { readKeyFile, replaceKeyFile } = await import('../identity/key-file.ts');
-    const { duration } = await import('../policy/units.ts');
-    const limit = duration.safeParse(flags.olderThan);
-    if (!limit.success) throw new Error(`--older-than: ${limit.error.issues[0]?.message}`);
+    const { durationOf } = await import('./durations.ts');
+    const limitMs = durationOf('--older-than', flags.olderThan);
     const { keys } = await readKeyFile(file);
-    const content = { keys: keys.filter((key) => key.status !== 'previous' || ageMs(key) < limit.data) };
+    const content = { keys: keys.filter((key) => key.status !== 'previous' || ageMs(key) < limitMs) };
     if (content.keys.length < keys.length) await replaceKeyFile(file, content);
     report(file, content, flags);
   });

@@ -8,22 +8,15 @@ import { createAgentApi } from '../http/agent/api.ts';
 import { createProbes, withReadiness } from '../http/probes.ts';
 import { Relay } from '../http/relay/relay.ts';
 import { addSpans } from '../http/spans.ts';
-import { duration } from '../policy/units.ts';
 import { openTraces } from '../telemetry/traces.ts';
 import { openCore } from './core.ts';
+import { durationOf } from './durations.ts';
 import { formatAddress } from './flags.ts';
 import { openOperatorSide } from './operator-side.ts';
 import type { ServeFlags } from './serve.ts';
 
 /** How long to wait for Redis to learn what became of the keyed writes that a drain cut short. */
 const LAST_MOVES_MS = 1000;
-
-function durationOf(flag: string, text: string): number {
-  if (/^0+\s*[a-z]*$/i.test(text)) return 0;
-  const parsed = duration.safeParse(text);
-  if (!parsed.success) throw new Error(`${flag}: ${parsed.error.issues[0]?.message}`);
-  return parsed.data;
-}
 
 function grpcTlsOf({ grpcCert: certFile, grpcKey: keyFile, grpcCa: caFile }: ServeFlags): GrpcTls | undefined {
   if (certFile && keyFile) return { certFile, keyFile, caFile };

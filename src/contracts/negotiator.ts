@@ -1,6 +1,6 @@
 import { EventEmitter, once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { accountIds, chainOf, LEVELS } from '../admission/chain.ts';
+import { accountIds, CHAIN_LEVELS, chainOf } from '../admission/chain.ts';
 import { standingOffer, WITHDRAWN } from '../admission/permit.ts';
 import { throttle } from '../admission/throttle.ts';
 import { ACTIVE, rejectionFor } from '../admission/verdicts.ts';
@@ -269,7 +269,7 @@ export class Negotiator implements Negotiation {
       subject: accountIds.subject(subject),
       workload: accountIds.workload(workload),
     };
-    const buckets = LEVELS.map((level) => ({ id: `${rate}:${ids[level]}`, rate: limits[level][rate] }));
+    const buckets = CHAIN_LEVELS.map((level) => ({ id: `${rate}:${ids[level]}`, rate: limits[level][rate] }));
     const retryAfterMs = await throttle(this.#store, tenantTag(tenant), buckets);
     if (retryAfterMs === 0) return undefined;
     return {
@@ -280,7 +280,7 @@ export class Negotiator implements Negotiation {
   }
 
   #caps(): { contracts: number[]; pending: number[] } {
-    const ceilings = LEVELS.map((level) => this.#policy.current.limits[level]);
+    const ceilings = CHAIN_LEVELS.map((level) => this.#policy.current.limits[level]);
     return { contracts: ceilings.map(({ contracts }) => contracts), pending: ceilings.map(({ pending }) => pending) };
   }
 }

@@ -7,7 +7,8 @@ import { type Decider, factsOf } from '../admission/decider.ts';
 import { type BodyStage, type HeaderList, isAnswer, type Ticket } from '../admission/decision.ts';
 import type { Exchange } from '../admission/exchange.ts';
 import { standingOffer, WITHDRAWN } from '../admission/permit.ts';
-import type { SlotHolder, Slots, Tenancy } from '../admission/slots.ts';
+import type { Slots } from '../admission/slots.ts';
+import type { SlotHolder, Tenancy } from '../admission/tenancy.ts';
 import { namesOf } from '../identity/workload.ts';
 import type { PolicySource } from '../policy/model.ts';
 import { originFor } from '../policy/origin.ts';
@@ -190,7 +191,7 @@ export class RequestStream implements SlotHolder {
     this.cutIfWithdrawn();
 
     if (!this.#tenancy || !slots.isDoubtful(this.#tenancy)) return this.#proceed(head, edits);
-    return slots.confirm(this.#tenancy).then((refusal) => {
+    return this.#tenancy.confirm().then((refusal) => {
       if (refusal) this.cut(refusal);
       return this.#proceed(head, edits);
     });

@@ -12,6 +12,8 @@ export const SLICE_BYTES = 128 * 1024;
 const FOLD_BYTES = 4096;
 /** Moving a member costs about as much as scanning this many bytes. */
 const MEMBER_COST_BYTES = 16;
+/** An object with no more members than this is sorted in place, with nothing allocated. */
+const FEW_MEMBERS = 32;
 
 const [QUOTE, BACKSLASH, COMMA, OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY] = Buffer.from('"\\,{}[]');
 const [SPACE, LITERAL, MARK] = [1, 2, 3];
@@ -27,6 +29,16 @@ class Canonicalizer {
   private length = 0;
   /** Where each member of each open object starts in the output. */
   private readonly members: number[] = [];
+  private memberCount = 0;
+  /** For each open object: its first entry in `members`, and how many arrays were open around it. */
+  private readonly objects: number[] = [];
+  /** The first entry in `members` of the object that has just closed. */
+  private first = 0;
+  private readonly few = new Int32Array(FEW_MEMBERS);
+  private at = 0;
+  private arrays = 0;
+  private expectName = false;
+  private afterLiteral = false;
   private workBytes = 0;
 
   constructor(input: Buffer) {
@@ -35,45 +47,54 @@ class Canonicalizer {
   }
 
   *run(): Sliced<Buffer | undefined> {
-    const { input, output, members } = this;
-    // For each open object: its first entry in `members`, and how many arrays were open around it.
-    const objects: number[] = [];
-    let arrays = 0;
-    let expectName = false;
-    let afterLiteral = false;
-    for (let at = 0; at < input.length; at++) {
-      if (this.isDue(1)) yield;
+    for (let stop = this.scan(); stop !== 'end'; stop = this.scan()) {
+      if (stop === 'malformed') return undefined;
+      if (stop === 'slice') yield;
+      else this.reorder(yield* this.sortMany());
+    }
+    return this.arrays === 0 && this.objects.length === 0 ? this.output.subarray(0, this.length) : undefined;
+  }
+
+  /** Not a generator, since V8 runs a long loop in one several times slower. Says why it stopped. */
+  private scan(): 'end' | 'malformed' | 'slice' | 'large object' {
+    const { input, output, members, objects } = this;
+    while (this.at < input.length) {
+      if (this.isDue(1)) return 'slice';
+      const at = this.at++;
       const byte = input[at] as number;
       const kind = KINDS[byte];
       if (kind === SPACE) continue;
-      if (kind === 0) return undefined;
+      if (kind === 0) return 'malformed';
       // Dropping the space in `1 2` would make it another value.
-      if (kind === LITERAL && afterLiteral && KINDS[input[at - 1] as number] === SPACE) return undefined;
-      afterLiteral = kind === LITERAL;
+      if (kind === LITERAL && this.afterLiteral && KINDS[input[at - 1] as number] === SPACE) return 'malformed';
+      this.afterLiteral = kind === LITERAL;
       if (byte === QUOTE) {
-        if (expectName) members.push(this.length);
-        at = this.copyString(at, expectName);
-        if (at < 0) return undefined;
-        expectName = false;
+        if (this.expectName) members[this.memberCount++] = this.length;
+        const close = this.copyString(at, this.expectName);
+        if (close < 0) return 'malformed';
+        this.at = close + 1;
+        this.expectName = false;
         continue;
       }
-      if (expectName && (byte !== CLOSE_OBJECT || output[this.length - 1] !== OPEN_OBJECT)) return undefined;
+      if (this.expectName && (byte !== CLOSE_OBJECT || output[this.length - 1] !== OPEN_OBJECT)) return 'malformed';
       output[this.length++] = byte;
-      expectName = byte === OPEN_OBJECT || (byte === COMMA && arrays === 0);
-      if (byte === OPEN_ARRAY) arrays++;
-      else if (byte === CLOSE_ARRAY && --arrays < 0) return undefined;
+      this.expectName = byte === OPEN_OBJECT || (byte === COMMA && this.arrays === 0);
+      if (byte === OPEN_ARRAY) this.arrays++;
+      else if (byte === CLOSE_ARRAY && --this.arrays < 0) return 'malformed';
       else if (byte === OPEN_OBJECT) {
-        objects.push(members.length, arrays);
-        arrays = 0;
+        objects.push(this.memberCount, this.arrays);
+        this.arrays = 0;
       } else if (byte === CLOSE_OBJECT) {
-        if (arrays !== 0 || objects.length === 0) return undefined;
-        arrays = objects.pop() as number;
-        const first = objects.pop() as number;
-        if (members.length - first > 1) yield* this.orderMembers(members.splice(first));
-        else members.length = first;
+        if (this.arrays !== 0 || objects.length === 0) return 'malformed';
+        this.arrays = objects.pop() as number;
+        this.first = objects.pop() as number;
+        const count = this.memberCount - this.first;
+        if (count > FEW_MEMBERS) return 'large object';
+        if (count > 1) this.reorder(this.sortFew());
+        else this.memberCount = this.first;
       }
     }
-    return arrays === 0 && objects.length === 0 ? output.subarray(0, this.length) : undefined;
+    return 'end';
   }
 
   private isDue(bytes: number): boolean {
@@ -111,8 +132,11 @@ class Canonicalizer {
     return at;
   }
 
-  private compareNames(left: number, right: number): number {
-    const { output } = this;
+  /** Of two entries in `members`. */
+  private compareNames(leftEntry: number, rightEntry: number): number {
+    const { output, members } = this;
+    const left = members[leftEntry] as number;
+    const right = members[rightEntry] as number;
     let escaped = false;
     for (let offset = 1; ; offset++) {
       const byte = output[left + offset] as number;
@@ -125,44 +149,59 @@ class Canonicalizer {
     }
   }
 
-  /** A stable merge sort of indexes into `starts`. The built-in sort could not pause in an object of a million members. */
-  private *sortByName(starts: readonly number[]): Sliced<number[]> {
-    let from = starts.map((_, index) => index);
-    let to = from.slice();
-    for (let width = 1; width < starts.length; width *= 2) {
-      for (let low = 0; low < starts.length; low += 2 * width) {
-        const middle = Math.min(low + width, starts.length);
-        const high = Math.min(middle + width, starts.length);
-        for (let next = low, left = low, right = middle; next < high; next++) {
-          const takeLeft =
-            right === high ||
-            (left < middle &&
-              this.compareNames(starts[from[left] as number] as number, starts[from[right] as number] as number) <= 0);
-          to[next] = from[takeLeft ? left++ : right++] as number;
-          if (this.isDue(2)) yield;
-        }
+  /** The closed object's entries in order of name, by a stable insertion sort. */
+  private sortFew(): Int32Array {
+    const { few, first } = this;
+    for (let entry = first; entry < this.memberCount; entry++) {
+      let place = entry - first;
+      for (; place > 0 && this.compareNames(few[place - 1] as number, entry) > 0; place--)
+        few[place] = few[place - 1] as number;
+      few[place] = entry;
+    }
+    return few;
+  }
+
+  /** The same by a stable merge sort. The built-in sort could not pause in an object of a million members. */
+  private *sortMany(): Sliced<Int32Array> {
+    const count = this.memberCount - this.first;
+    let from = new Int32Array(count).map((_, index) => this.first + index);
+    let to = new Int32Array(count);
+    for (let width = 1; width < count; width *= 2) {
+      for (let low = 0; low < count; low += 2 * width) {
+        this.merge(from, to, low, Math.min(low + width, count), Math.min(low + 2 * width, count));
+        if (this.isDue(2 * width)) yield;
       }
       [from, to] = [to, from];
     }
     return from;
   }
 
-  /** Reorders the members of the object that the output ends with. */
-  private *orderMembers(starts: readonly number[]): Sliced<void> {
-    const { output } = this;
-    const begin = starts[0] as number;
+  private merge(from: Int32Array, to: Int32Array, low: number, middle: number, high: number): void {
+    for (let next = low, left = low, right = middle; next < high; next++) {
+      const takeLeft =
+        right === high || (left < middle && this.compareNames(from[left] as number, from[right] as number) <= 0);
+      to[next] = from[takeLeft ? left++ : right++] as number;
+    }
+  }
+
+  /** Rewrites the object that the output ends with, its members in the order given. */
+  private reorder(order: Int32Array): void {
+    const { output, members, first, memberCount } = this;
+    const begin = members[first] as number;
     const end = this.length;
-    const order = yield* this.sortByName(starts);
     // With a comma in place of the brace, every member ends alike. The spare half of the output is the work space.
     output[end - 1] = COMMA as number;
+    members[memberCount] = end;
     let to = end;
-    for (const index of order) {
-      const start = starts[index] as number;
-      const stop = starts[index + 1] ?? end;
+    for (let place = 0; place < memberCount - first; place++) {
+      const entry = order[place] as number;
+      const start = members[entry] as number;
+      const stop = members[entry + 1] as number;
       if (stop - start > 64) to += output.copy(output, to, start, stop);
       else for (let at = start; at < stop; at++) output[to++] = output[at] as number;
-      if (this.isDue(MEMBER_COST_BYTES)) yield;
     }
+    this.workBytes += MEMBER_COST_BYTES * (memberCount - first);
+    this.memberCount = first;
     if (end - begin <= FOLD_BYTES) {
       output.copyWithin(begin, end, to);
     } else {

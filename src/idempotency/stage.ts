@@ -1,6 +1,7 @@
 // What the headers of a keyed write settle. Its body, and so the rest, belongs to the stream.
 import type { BodyStage, Candidate, Ticket } from '../admission/decision.ts';
 import type { Exchange } from '../admission/exchange.ts';
+import { chargeFor } from '../admission/ledger.ts';
 import type { Issuers } from '../identity/issuers.ts';
 import { namesOf } from '../identity/workload.ts';
 import type { IdempotencyRules } from '../policy/model.ts';
@@ -51,7 +52,7 @@ export class IdempotencyStage implements BodyStage<KeyedRequest> {
       key,
       ownership,
       envelope: { method, host: target.host, path, contentType: headers['content-type'] },
-      charge: { cost: rules.cost, mutations: rules.class === 'mutate' ? 1 : 0 },
+      charge: chargeFor(rules.cost, rules.class),
       isRelayed: headers[HEADERS.relay] !== undefined,
       rules: { retentionMs, maxRequestBytes, maxResponseBytes, onUnknown, freeOn },
     };

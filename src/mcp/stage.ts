@@ -1,7 +1,7 @@
 // On an MCP route every message is a POST to one path, so the body gives the class, the cost and the tool.
 import type { BodyStage, Candidate, HeaderList, Ticket } from '../admission/decision.ts';
 import { type Exchange, PARTIAL_BODY } from '../admission/exchange.ts';
-import { chainOfLease, type Ledger } from '../admission/ledger.ts';
+import { chainOfLease, chargeFor, type Ledger } from '../admission/ledger.ts';
 import {
   checkClass,
   checkScope,
@@ -10,7 +10,7 @@ import {
   standingOffer,
   WITHDRAWN,
 } from '../admission/permit.ts';
-import type { Slot } from '../admission/slots.ts';
+import type { Slot } from '../admission/tenancy.ts';
 import type { PolicySource, Rules, Target } from '../policy/model.ts';
 import { priceOfTool } from '../policy/tools.ts';
 import { HEADERS } from '../protocol/names.ts';
@@ -103,7 +103,7 @@ export class McpStage implements BodyStage<Deferred> {
       : WITHDRAWN;
     if (barred) return { facts, refusal: barred };
 
-    const charge = { cost: price.cost, mutations: price.class === 'mutate' ? 1 : 0 };
+    const charge = chargeFor(price.cost, price.class);
     const ruling = await this.#ledger.spend(chainOfLease(ticket.slot as Slot), charge).catch((error: unknown) => {
       this.#recorder.fault(error);
       return refuse('unavailable');

@@ -15,6 +15,7 @@ export interface Call {
   readonly giveUpAt: number;
   /** Whether an earlier copy may still be on its way. */
   isResent: boolean;
+  readonly batched?: boolean;
 }
 
 type Reply = [now: number, result?: Buffer];
@@ -81,7 +82,7 @@ export class Link {
   }
 
   /** Resolves to nothing if the script did not run because, by the server's clock, it came too late. */
-  async send({ script, keys, args, giveUpAt, isResent }: Call): Promise<Buffer | undefined> {
+  async send({ script, keys, args, giveUpAt, isResent, batched }: Call): Promise<Buffer | undefined> {
     if (this.fault) throw new Error(this.fault.message);
     const commands = this.connection as unknown as Defined;
     const name = `admitd:${script.name}`;
@@ -89,6 +90,7 @@ export class Link {
     const allArgs = script.once ? [...args, Math.floor(giveUpAt + this.#clockOffsetMs), isResent ? 1 : 0] : args;
     const allKeys = this.#inCluster && !script.once && keys.length > 1 ? [...keys, names.absent(keys[0] ?? '')] : keys;
     const run = commands[`${name}Buffer`] as NonNullable<Defined[string]>;
+    if (!batched) this.#gatherWrites();
     const sentAt = performance.now();
     const [now, result] = await run.call(this.connection, allKeys.length, ...allKeys, ...allArgs);
     this.#readClock(now, sentAt);
@@ -109,6 +111,14 @@ export class Link {
     this.#endRecovery();
     this.#endOpening();
     this.connection.disconnect();
+  }
+
+  /** The scripts of one event-loop turn share a write to the socket, which costs both ends more than a small script. */
+  #gatherWrites(): void {
+    const { stream } = this.connection;
+    if (stream.writableCorked > 0) return;
+    stream.cork();
+    setImmediate(() => stream.uncork());
   }
 
   #tick(): void {

@@ -20,6 +20,8 @@ export interface RunOptions {
    * A function picks the results of which that is so.
    */
   readonly durable?: boolean | ((result: Buffer) => boolean);
+  /** The call is already a whole turn's work, so it need not wait for others to be sent with. */
+  readonly batched?: boolean;
 }
 
 const always = (): boolean => true;
@@ -105,11 +107,18 @@ export class Store {
   }
 
   /** A script is sent again when its reply is lost, so it is either harmless to repeat or marked `@once`. */
-  async run(script: Script, keys: string[], args: Argument[], { durable }: RunOptions = {}): Promise<Buffer> {
+  async run(script: Script, keys: string[], args: Argument[], { durable, batched }: RunOptions = {}): Promise<Buffer> {
     const startedAt = performance.now();
     const [firstKey = ''] = keys;
     const allKeys = script.once ? [...keys, names.receipt(firstKey, uniqueId())] : keys;
-    const call: Call = { script, keys: allKeys, args, giveUpAt: startedAt + COMMAND_TIMEOUT_MS, isResent: false };
+    const call: Call = {
+      script,
+      keys: allKeys,
+      args,
+      giveUpAt: startedAt + COMMAND_TIMEOUT_MS,
+      isResent: false,
+      batched,
+    };
 
     do {
       const primary = this.#topology.primaryOf(firstKey);

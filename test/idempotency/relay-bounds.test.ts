@@ -4,7 +4,7 @@ import { pino } from 'pino';
 import { Registry } from 'prom-client';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { Relay } from '../../src/http/relay/relay.ts';
-import { Seals } from '../../src/idempotency/seal.ts';
+import { Seals } from '../../src/identity/seal.ts';
 import { parsePolicy } from '../../src/policy/load.ts';
 import { freePort, send, startOrigin, until } from '../support/index.ts';
 
