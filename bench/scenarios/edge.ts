@@ -50,7 +50,9 @@ export const edge: Scenario = {
     }
     Object.assign(subjects, await startPeerStacks(context, origin));
 
-    const rows = await compare(subjects, context.settings, { latency: true });
+    // Requests come more slowly through Envoy, and the JIT needs as many of them.
+    const settings = { ...context.settings, warmMs: 2 * context.settings.warmMs, runs: 2 * context.settings.runs - 1 };
+    const rows = await compare(subjects, settings, { latency: true });
     return { tables: [{ title: 'A whole request through Envoy', rows }], targets: targetsOf(rows) };
   },
 };
