@@ -1,3 +1,4 @@
+import { getHeapStatistics } from 'node:v8';
 import { LRUCache } from 'lru-cache';
 import type { VerifiedGrant } from '../identity/grant.ts';
 import type { SigningKeys } from '../identity/signing-keys.ts';
@@ -22,7 +23,10 @@ export interface Bearer {
 }
 
 const MAX_TOKENS = 200_000;
-const MAX_TOKEN_BYTES = 192 * 1024 * 1024;
+/** Agents can mint tokens at will, so the cache must fit whatever heap the process was given. */
+const MAX_CACHE_BYTES = Math.floor(getHeapStatistics().heap_size_limit / 3);
+/** The heap that a cached token takes for each of its characters, measured with a large scope. */
+const BYTES_PER_CHARACTER = 2.5;
 /** Short, because a token signed with a new key can arrive just before the key does. */
 const REFUSAL_TTL_MS = 500;
 const EXPIRED = refuse('token_expired');
@@ -46,8 +50,8 @@ export class Bearers {
   readonly #tokens: Tokens;
   readonly #verified = new LRUCache<string, Bearer>({
     max: MAX_TOKENS,
-    maxSize: MAX_TOKEN_BYTES,
-    sizeCalculation: ({ credential }) => credential.length,
+    maxSize: MAX_CACHE_BYTES,
+    sizeCalculation: ({ credential }) => Math.ceil(BYTES_PER_CHARACTER * credential.length),
   });
   readonly #refused = new LRUCache<string, Refusal>({ max: 256, ttl: REFUSAL_TTL_MS });
   readonly #verifying = new Map<string, Promise<Bearer | Refusal>>();

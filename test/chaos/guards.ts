@@ -22,7 +22,7 @@ export const GUARDS: Record<string, Guard> = {
   allowance: { breaks: ['P2'], cut: ['admission/accounts.lua', 'cost > requestsLeft', 'cost > requestsLeft + 1'] },
   receipt: { breaks: ['P2'], cut: ['redis/once.lua', 'if earlier then', 'if false then'], faults: ['lost-replies'] },
   'in-flight': { breaks: ['P3'], cut: ['admission/leases.lua', '>= account[MAX_OPEN]', '> account[MAX_OPEN]'] },
-  cut: { breaks: ['P4'], cut: ['admission/slots.js', 'tenancy.holder.cut(refusal)', 'void 0'] },
+  cut: { breaks: ['P4'], cut: ['admission/tenancy.js', 'this.#holder.cut(refusal)', 'void 0'] },
   wait: {
     breaks: ['P4', 'P6'],
     cut: ['redis/replication.js', 'confirmed >= this.#required', 'true'],
