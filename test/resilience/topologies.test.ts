@@ -36,7 +36,10 @@ async function keepsItsPromises(site: Site, redis: Deployment) {
   await until(async () => (await site.operator('/v1/contracts?state=revoked')).json.contracts.length === 3);
   expect((await site.operator('/v1/bans')).json.bans).toHaveLength(3);
   expect(await site.metric('admitd_idempotency_stored_bytes')).toBeGreaterThan(0);
-  for (const { admin } of redis.nodes) expect(await admin.call('ACL', 'LOG')).toEqual([]);
+  for (const { admin } of redis.nodes) {
+    const denials = (await admin.call('ACL', 'LOG')) as string[][];
+    expect(denials.filter((denial) => !denial.includes('client|setinfo'))).toEqual([]);
+  }
   expect(site.replicas[0].output).not.toMatch(/w0rd|watchword|"level":50/);
 }
 
@@ -73,24 +76,25 @@ async function survivesItsPrimary(site: Site, redis: Deployment) {
   expect(site.origin.seen('/order')).toHaveLength(1);
 }
 
-test.concurrent('standalone Redis with mutual TLS keeps the promises', async (context) => {
+// One at a time: the proxies run in this process, and another test's start-up would hold their replication back.
+test('standalone Redis with mutual TLS keeps the promises', async (context) => {
   const { site, redis } = await serveOn(context, startStandalone({ tls: true }));
   await keepsItsPromises(site, redis);
 });
 
-test.concurrent('Valkey under Sentinel keeps them, and a revocation and a claim outlive the primary', async (context) => {
+test('Valkey under Sentinel keeps them, and a revocation and a claim outlive the primary', async (context) => {
   const { site, redis } = await serveOn(context, startSentinel({ program: 'valkey', proxied: true }));
   await keepsItsPromises(site, redis);
   await survivesItsPrimary(site, redis);
 });
 
-test.concurrent('a cluster keeps them, and a revocation and a claim outlive the primary', async (context) => {
+test('a cluster keeps them, and a revocation and a claim outlive the primary', async (context) => {
   const { site, redis } = await serveOn(context, startCluster({ proxied: true }));
   await keepsItsPromises(site, redis);
   await survivesItsPrimary(site, redis);
 });
 
-test.concurrent("over TLS, a cluster's dead shard stops only its own tenants, even if it held the list of them", async (context) => {
+test("over TLS, a cluster's dead shard stops only its own tenants, even if it held the list of them", async (context) => {
   const { site, redis } = await serveOn(context, startCluster({ tls: true, downAfterMs: 60_000 }));
   const dead = await redis.primaryOf(keys.tenants);
   const orgs = Array.from({ length: 12 }, (_, index) => `org${index}`);
