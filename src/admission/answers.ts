@@ -2,7 +2,7 @@ import { LRUCache } from 'lru-cache';
 import { type Answer, type Audience, isBrowser, renderRefusal } from '../protocol/problem.ts';
 import type { Refusal } from '../protocol/reasons.ts';
 
-const recent = new LRUCache<string, Answer>({ max: 1024 });
+const recent = new LRUCache<string, Answer>({ max: 256 });
 
 /**
  * As `renderRefusal`, but the same refusal again gets the same object, which the adapters then need not encode again.

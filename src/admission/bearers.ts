@@ -6,11 +6,11 @@ import { TOKEN_LIFETIME_S, type Tokens } from '../identity/tokens.ts';
 import { namesOf } from '../identity/workload.ts';
 import type { PolicySource } from '../policy/model.ts';
 import { HEADERS, TOKEN_PREFIX } from '../protocol/names.ts';
-import { isRefusal, type Refusal, refuse } from '../protocol/reasons.ts';
+import { isRefusal, type Refusal } from '../protocol/reasons.ts';
 import type { RequestHeaders } from '../protocol/request.ts';
 import { type Chain, chainOf } from './chain.ts';
 
-/** The sender of a verified token, with all that follows from the token alone. */
+/** The sender of a verified token, with all that follows from the token alone. The token may have expired. */
 export interface Bearer {
   /** The header's value. */
   readonly credential: string;
@@ -29,7 +29,6 @@ const MAX_CACHE_BYTES = Math.floor(getHeapStatistics().heap_size_limit / 3);
 const BYTES_PER_CHARACTER = 2.5;
 /** Short, because a token signed with a new key can arrive just before the key does. */
 const REFUSAL_TTL_MS = 500;
-const EXPIRED = refuse('token_expired');
 const OWN_AUTHORIZATION = new RegExp(`^(?:\\w+ +)?${TOKEN_PREFIX}`);
 
 export const isOwnAuthorization = (value: string | undefined): boolean =>
@@ -70,8 +69,7 @@ export class Bearers {
   /** What is already known of a credential. */
   recall(credential: string): Bearer | Refusal | undefined {
     const bearer = this.#verified.get(tailOf(credential));
-    if (bearer?.credential !== credential) return this.#refused.get(credential);
-    return Date.now() < bearer.grant.expiresAt ? bearer : EXPIRED;
+    return bearer?.credential === credential ? bearer : this.#refused.get(credential);
   }
 
   verify(credential: string): Promise<Bearer | Refusal> {
@@ -86,7 +84,8 @@ export class Bearers {
   }
 
   async #verify(credential: string): Promise<Bearer | Refusal> {
-    const grant = await this.#tokens.verify(tokenOf(credential));
+    const result = await this.#tokens.verify(tokenOf(credential));
+    const grant = (isRefusal(result) && result.expired) || result;
     if (isRefusal(grant)) {
       this.#refused.set(credential, grant);
       return grant;

@@ -47,6 +47,7 @@ export interface DeciderParts {
 type Facts = { -readonly [Name in keyof RequestFacts]: RequestFacts[Name] };
 
 const NO_TOKEN = refuse('token_missing');
+const EXPIRED = refuse('token_expired');
 const UNAVAILABLE = refuse('unavailable');
 const NONE: HeaderList = [];
 const NO_CORS: Record<string, string> = {};
@@ -154,7 +155,11 @@ export class Decider {
     const bearer = bearers.recall(credential) ?? (await bearers.verify(credential));
     if (isRefusal(bearer)) return bearer;
     const { grant } = bearer;
-    // A request is the contract's, in events and in its count of refusals, only once its sender has proved the key.
+    if (Date.now() >= grant.expiresAt) {
+      nameBearer(facts, bearer);
+      return EXPIRED;
+    }
+    // A live token's request is the contract's, in events and in its count of refusals, only once its sender has proved the key.
     const unproven =
       grant.binding && (await proofs.checkBinding(grant.binding, request, tokenOf(credential), bearer.chain.tag));
     if (unproven) return unproven;

@@ -10,7 +10,7 @@ import { flawOfForm, refuseJwt } from './jwt.ts';
 import { KeySet } from './key-set.ts';
 import type { Workload } from './workload.ts';
 
-const CACHE = { ttl: 60_000, max: 10_000, maxSize: 8 * 1024 * 1024 };
+const CACHE = { ttl: 60_000, ttlAutopurge: true, max: 10_000, maxSize: 8 * 1024 * 1024 };
 
 interface Verified {
   readonly claims: JWTPayload;

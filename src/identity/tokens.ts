@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { errors } from 'jose';
 import type { PolicySource } from '../policy/model.ts';
 import type { OperationClass, ScopeEntry } from '../protocol/contract.ts';
 import { PATHS } from '../protocol/names.ts';
@@ -35,6 +36,25 @@ function bindingOf({ cnf, spiffe_id }: TokenClaims): Binding | undefined {
   return cnf ?? (spiffe_id === undefined ? undefined : { spiffeId: spiffe_id });
 }
 
+function grantOf(claims: TokenClaims): VerifiedGrant {
+  return {
+    contract: claims.client_id,
+    ancestors: claims.ancestors ?? [],
+    workload: claims.sub,
+    offer: claims.offer,
+    name: claims.name,
+    scope: claims.allow,
+    classes: claims.scope.split(' ') as OperationClass[],
+    binding: bindingOf(claims),
+    expiresAt: claims.exp * 1000,
+  };
+}
+
+export interface TokenRefusal extends Refusal {
+  /** What the token said, if its only flaw is its age. */
+  readonly expired?: VerifiedGrant;
+}
+
 /** The JWTs that admitd signs: access tokens and child assertions. Each has a type and an audience of its own. */
 export class Tokens {
   readonly #keys: SigningKeys;
@@ -69,20 +89,11 @@ export class Tokens {
   }
 
   /** Only one string verifies for each token, so the string is safe as a cache key. */
-  async verify(token: string): Promise<VerifiedGrant | Refusal> {
+  async verify(token: string): Promise<VerifiedGrant | TokenRefusal> {
     const claims = await this.#open<TokenClaims>('The token', token, TOKEN_TYPE, '');
-    if (isRefusal(claims)) return claims;
-    return {
-      contract: claims.client_id,
-      ancestors: claims.ancestors ?? [],
-      workload: claims.sub,
-      offer: claims.offer,
-      name: claims.name,
-      scope: claims.allow,
-      classes: claims.scope.split(' ') as OperationClass[],
-      binding: bindingOf(claims),
-      expiresAt: claims.exp * 1000,
-    };
+    if (!isRefusal(claims)) return grantOf(claims);
+    const { expiredClaims, ...refusal } = claims;
+    return expiredClaims ? { ...refusal, expired: grantOf(expiredClaims) } : refusal;
   }
 
   /** `untilMs` is in milliseconds since the epoch. */
@@ -98,14 +109,21 @@ export class Tokens {
     return isRefusal(claims) ? claims : { child: claims.sub };
   }
 
-  async #open<Claims>(what: string, jwt: string, typ: string, audiencePath: string): Promise<Claims | Refusal> {
+  async #open<Claims>(
+    what: string,
+    jwt: string,
+    typ: string,
+    audiencePath: string,
+  ): Promise<Claims | (Refusal & { expiredClaims?: Claims })> {
     const flaw = flawOfForm(jwt);
     if (flaw) return refuse('token_invalid', `${what} ${flaw}.`);
     const { site } = this.#policy.current;
     try {
       return await this.#keys.verify<Claims>(jwt, { typ, issuer: site, audience: site + audiencePath });
     } catch (error) {
-      return refuseJwt(what, error);
+      // jose looks at the time last, after the signature and every other claim.
+      const expiredClaims = error instanceof errors.JWTExpired ? (error.payload as Claims) : undefined;
+      return { ...refuseJwt(what, error), expiredClaims };
     }
   }
 }

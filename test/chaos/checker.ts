@@ -108,7 +108,7 @@ function* reported({ path, kind, attempts, executions }: Ask, events: any[], fau
     yield `P7: ${path} has ${decisions.length} events for ${attempts.length} tries`;
   for (const { workload, contract, class: operation, reason } of kind === 'forbidden' ? [] : decisions) {
     if (!workload || contract !== attempts[0].contract || !operation || !reason)
-      yield `P7: an event of ${path} lacks a name`;
+      yield `P7: an event of ${path} lacks a name: ${JSON.stringify({ workload, contract, operation, reason })}`;
   }
   if (faults.some((fault) => fault.crash && overlap(fault, life))) return;
 

@@ -128,6 +128,11 @@ describe('tokens and workload JWTs', () => {
     }
     expect((await get(jwt)).status).toBe(401);
     expect(outcome(await get(await resigned({ exp: nowS() - 1 })))).toEqual([401, 'token_expired']);
+    const event = await until(() => site.events({ reason: 'token_expired' })[0]);
+    expect(event).toMatchObject({
+      workload: expect.stringContaining('/'),
+      contract: expect.stringMatching(/^\w{28}$/),
+    });
     expect(site.origin.requests).toHaveLength(2);
   });
 
