@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { Server, ServerCredentials } from '@grpc/grpc-js';
 import type { Traces } from '../telemetry/traces.ts';
@@ -10,6 +11,7 @@ import { type ProcessCall, RequestStream, type StreamParts } from './stream.ts';
 
 /** Above the largest body that a policy can let through to admitd. */
 const MAX_MESSAGE_BYTES = 65 * 1024 * 1024;
+const DRAIN_POLL_MS = 20;
 
 export interface GrpcTls {
   readonly certFile: string;
@@ -53,9 +55,13 @@ export class EnvoyServer {
     return promisify(this.#server.bindAsync.bind(this.#server))(address, credentialsFor(tls));
   }
 
-  /** Takes no more calls, and resolves when the open ones have ended. */
-  drain(): Promise<void> {
-    return promisify(this.#server.tryShutdown.bind(this.#server))();
+  /**
+   * Resolves when no call is open. Connections are told to close only once the streams have ended: Node cancels pings on
+   * a closing connection, and at the next keepalive grpc-js would take that for a dead peer and cut every stream on it.
+   */
+  async drain(): Promise<void> {
+    while (this.#streams.size > 0) await sleep(DRAIN_POLL_MS);
+    await promisify(this.#server.tryShutdown.bind(this.#server))();
   }
 
   /** Envoy resets the requests that are still open. */

@@ -36,6 +36,14 @@ test('a rolling restart fails no request', async () => {
   expect([...statuses]).toEqual([200]);
 });
 
+test('a drain keeps an open response whole, over several keepalives and lease extensions', async () => {
+  const stream = await site.open('/docs?slow=6000', { token });
+  const stopped = Promise.all(site.replicas.map((replica) => replica.stop()));
+
+  expect(await stream.ended).toBe('complete');
+  expect(await stopped).toEqual(['exit code 0', 'exit code 0']);
+});
+
 test('requests go to the other replica as soon as one is killed, before any health check has failed', async () => {
   await site.replicas[0].kill();
   // These can meet a connection whose closing Envoy has yet to read, and so count as open requests.
