@@ -17,7 +17,7 @@ function codecOf<Message extends object>(name: string): MessageTypeDefinition<Me
 export const decodeHeaderMap = codecOf<HeaderMap>('admitd.envoy.HeaderMap').deserialize;
 export const decodeTextHeaderMap = codecOf<TextHeaderMap>('admitd.envoy.TextHeaderMap').deserialize;
 
-export const encodeCheckResponse = codecOf<Partial<CheckResponse>>('envoy.service.auth.v3.CheckResponse').serialize;
+export const encodeCheckResponse = codecOf<CheckResponse>('envoy.service.auth.v3.CheckResponse').serialize;
 export const encodeProcessingResponse = codecOf<ProcessingResponse>(
   'envoy.service.ext_proc.v3.ProcessingResponse',
 ).serialize;
