@@ -34,13 +34,14 @@ export async function expectExactlyOnceDespiteAborts(site: Site, count: number) 
     return json.serial;
   });
 
+  // An abandoned copy may still be waiting for a slot, which it takes for as long as its replay lasts.
+  await until(async () => (await site.metric('admitd_relay_open')) + (await site.metric('admitd_open_slots')) === 0);
   const runs = site.origin.seen('/aborted');
   expect(new Set(runs.map(({ path }) => path)).size).toBe(count);
   expect(runs.map(({ serial }) => serial)).toEqual(serials.toSorted((left, right) => left - right));
   expect(site.origin.peak).toBeLessThanOrEqual(IN_FLIGHT);
   expect(aborts).toBeGreaterThan(count / 10);
   await until(async () => (await spent(site, id)).open === 0);
-  expect(await spent(site, id)).toEqual({ requests: count, mutations: count, open: 0 });
-  await until(async () => (await site.metric('admitd_relay_open')) + (await site.metric('admitd_open_slots')) === 0);
+  expect(await spent(site, id)).toMatchObject({ requests: count, mutations: count });
   return { aborts, peak: site.origin.peak };
 }
