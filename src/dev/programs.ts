@@ -158,8 +158,12 @@ export async function locate(name: string, program: Program): Promise<string> {
   const folder = await mkdtemp(`${link}.`);
   try {
     await (program.install?.(folder) ?? install(program, folder));
-    if (!existsSync(link)) await rm(link, { force: true });
-    await symlink(basename(folder), link);
+    await symlink(basename(folder), link).catch(async (error: unknown) => {
+      if (existsSync(link)) throw error;
+      // The link leads to a folder that has been deleted.
+      await rm(link, { force: true });
+      await symlink(basename(folder), link);
+    });
   } catch (error) {
     await rm(folder, { recursive: true, force: true });
     const { message, stderr } = error as Error & { stderr?: string };

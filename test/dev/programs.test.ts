@@ -1,4 +1,4 @@
-import { readdirSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
@@ -36,6 +36,14 @@ test('processes that fetch at once get the same program, and one copy is kept', 
   expect(new Set(runs.map(({ stdout }) => stdout)).size).toBe(1);
   expect(readdirSync(tools, { withFileTypes: true }).filter((entry) => entry.isDirectory())).toHaveLength(1);
   expect((await find('redis')).stderr).toBe('');
+});
+
+test('a program whose folder was deleted is fetched again', async () => {
+  const { find } = machine({ micromamba: MICROMAMBA });
+  const file = (await find('redis')).stdout.trim();
+  rmSync(realpathSync(join(file, '../../..')), { recursive: true });
+  expect((await find('redis')).stdout.trim()).toBe(file);
+  expect(existsSync(file)).toBe(true);
 });
 
 test('when a program cannot be fetched, the message gives the cause and what to install', async () => {
