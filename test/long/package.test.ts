@@ -1,6 +1,6 @@
 // The package as users get it, installed far from the checkout.
-import { readdirSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { cpSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
 import { scratchFolder } from '../../src/dev/leftovers.ts';
@@ -13,9 +13,14 @@ async function npm(args: string[], cwd?: string) {
   expect(code, stderr).toBe(0);
 }
 
+/** Packs a copy of the checkout: packing builds `dist/` anew, and other tests are running from this one's. */
 async function tarball() {
-  const folder = scratchFolder();
-  await npm(['pack', '--pack-destination', folder]);
+  const [copy, folder] = [scratchFolder(), scratchFolder()];
+  for (const name of readdirSync('.').filter((name) => !/^(\.|dist$|node_modules$)/.test(name))) {
+    cpSync(name, join(copy, name), { recursive: true });
+  }
+  symlinkSync(resolve('node_modules'), join(copy, 'node_modules'));
+  await npm(['pack', '--pack-destination', folder], copy);
   return join(folder, readdirSync(folder)[0]);
 }
 
