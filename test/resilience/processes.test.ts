@@ -40,6 +40,7 @@ test.concurrent('no slot outlasts an abandoned stream, a later filter, a killed 
   await fill();
   await site.envoy.kill();
   await site.envoy.start();
+  await site.settle();
   await allFree();
 
   const streams = await fill();
@@ -49,7 +50,7 @@ test.concurrent('no slot outlasts an abandoned stream, a later filter, a killed 
   site.origin.finishAll();
   await allFree();
   await traffic.stop();
-  expect(await site.metric('admitd_lapsed_slots_total')).toBeGreaterThan(0);
+  await until(async () => (await site.metric('admitd_lapsed_slots_total')) > 0);
 });
 
 test.concurrent('a rolling restart of Envoy fails no short request, and lets none through unchecked', async (context) => {
@@ -57,7 +58,7 @@ test.concurrent('a rolling restart of Envoy fails no short request, and lets non
   const site = await start(context, { replicas: 1, editEnvoy: (config) => (bootstrap = config) });
   const held = await site.admit('few');
   const traffic = keepAsking(site, '/a?delay=20', held.token, 4);
-  const next = await rollEnvoy(site.envoy, bootstrap, 20_000);
+  const next = await rollEnvoy(site.envoy, bootstrap);
   context.onTestFinished(async () => void (await next.kill()));
   const before = traffic.counts[200];
   await until(() => traffic.counts[200] > before + 20);
