@@ -74,7 +74,7 @@ describe('the queue', () => {
     ]);
     expect(site.origin.requests).toHaveLength(1000);
     expect(site.origin.peak).toBeLessThanOrEqual(8);
-  }, 90_000);
+  });
 
   test('it fills in_flight, and holds each slot until the last byte', async () => {
     const api = await agent({ budget: { in_flight: 3 } });

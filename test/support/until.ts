@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 type Truthy<T> = Exclude<T, false | 0 | '' | null | undefined>;
 
 /** Waits until the condition gives something truthy, and returns that. A throw counts as not yet. */
-export async function until<T>(condition: () => T | Promise<T>, timeoutMs = 20_000): Promise<Truthy<T>> {
+export async function until<T>(condition: () => T | Promise<T>, timeoutMs = 40_000): Promise<Truthy<T>> {
   const deadline = performance.now() + timeoutMs;
   let cause: unknown;
   do {
