@@ -8,7 +8,7 @@ beforeAll(async () => {
 offers:
   crawl: { scope: [{ prefix: /docs }], budget: { in_flight: 8, requests: 1000 } }
   tiny: { scope: [{ prefix: / }], budget: { requests: 10 } }
-  shift: { scope: [{ prefix: / }], budget: { requests: 3 }, ttl: 2s, max_lifetime: 5s }
+  shift: { scope: [{ prefix: / }], budget: { requests: 3 }, ttl: 3s, max_lifetime: 8s }
   gated: { scope: [{ prefix: / }], budget: { mutations: 1 } }
 limits:
   workload: { pending: 2, negotiations: 250/h, tokens: 250/h }
@@ -113,7 +113,7 @@ test('renewal carries a contract, its child and its stream over, refills only wi
     const { json } = await site.send('/work', { token });
     return json.reason === 'contract_expired' && (await site.operator(`/v1/contracts/${job.id}`)).json;
   });
-  expect(Date.parse(last.expires_at) - Date.parse(job.contract.expires_at)).toBe(3000);
+  expect(Date.parse(last.expires_at) - Date.parse(job.contract.expires_at)).toBe(5000);
   expect(site.origin.requests).toHaveLength(3 * 3);
   expect(await stream.ended).toBe('cut');
   await until(

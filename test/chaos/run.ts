@@ -1,5 +1,4 @@
 // One run: traffic, each fault in turn, and the verdict.
-import { setTimeout as sleep } from 'node:timers/promises';
 import { LEASE_MS } from '../../src/admission/ledger.ts';
 import { keys } from '../../src/redis/keys.ts';
 import { type SiteOptions, until } from '../support/index.ts';
@@ -83,8 +82,10 @@ export async function verdictOn(world: World) {
     const open = await world.site.metric('admitd_open_slots');
     world.history.violations.push(`P3: slots outlast their lease, ${open} in replicas: ${JSON.stringify(left)}`);
   });
-  await sleep(200);
-  return violationsIn(world.history, world.site.events());
+  const judge = () => violationsIn(world.history, world.site.events());
+  // The last events may still be on their way to the file.
+  await until(() => !judge().some((line) => line.startsWith('P7')), 5000).catch(() => {});
+  return judge();
 }
 
 export function describe({ history }: World) {

@@ -21,9 +21,10 @@ const current = parsePolicy(
 site: https://api.example
 issuers: [{ name: acme, issuer: https://id.example }]
 offers:
-  brief: { issuers: acme, scope: [{ prefix: / }], ttl: 1s }
+  brief: { issuers: acme, scope: [{ prefix: / }], ttl: 3s }
   long: { issuers: acme, scope: [{ prefix: / }], budget: { requests: 2 } }
   gated: { issuers: acme, scope: [{ prefix: / }], approval: human, approval_timeout: 1s }
+  patient: { issuers: acme, scope: [{ prefix: / }], approval: human }
 limits:
   workload: { requests: 100/s, pending: 1 }
   subject: { requests: 100/s }
@@ -130,7 +131,7 @@ test.each(['revocation', 'workload', 'subject', 'tenant'])(
   'the contracts that a ban (%s) takes give up their places, and those made after it keep theirs',
   async (level) => {
     const [hog, other] = ['a', 'b'].map(workload);
-    await agents.negotiate(hog, 'gated', undefined, {});
+    await agents.negotiate(hog, 'patient', undefined, {});
     const roots = await inParallel(49, 1, () => agents.negotiate(hog, 'long', undefined, {}));
     expect(await agents.negotiate(other, 'long', undefined, {})).toMatchObject({ refused: 'contracts_exceeded' });
 

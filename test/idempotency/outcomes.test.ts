@@ -13,7 +13,7 @@ beforeAll(async () => {
     policy: {
       routes: [
         { prefix: '/deduplicating', on_unknown: 'forward' },
-        { prefix: '/brief', retention: '2s' },
+        { prefix: '/brief', retention: '3s' },
         { prefix: '/pool', access: 'public', retention: '4s', max_response: '16KiB' },
       ],
       offers: { shop: OFFER },
@@ -25,7 +25,7 @@ beforeAll(async () => {
       routes.unshift({
         ...usual,
         match: { ...usual.match, prefix: '/hasty' },
-        route: { ...usual.route, timeout: '0.1s' },
+        route: { ...usual.route, timeout: '1s' },
       });
     },
   });
@@ -176,6 +176,7 @@ describe('faults', () => {
     site.redis!.signal('SIGSTOP');
     seen.finish();
     const { text } = await first.finally(() => site.redis!.signal('SIGCONT'));
+    await until(async () => (await site.metric('admitd_redis_unusable_primaries')) === 0);
     await until(async () => (await write.send()).text === text);
     expect(write.runs()).toHaveLength(1);
   });
@@ -184,12 +185,11 @@ describe('faults', () => {
     const write = keyedWrite(site, token, '/orders', '?wait');
     const seen = await write.abandon();
     const stopped = Promise.all(site.replicas.map((replica) => replica.stop()));
-    const refusal = await until(async () => {
-      const reply = await keyedWrite(site, token).send();
-      return reply.status === 503 && reply;
+    // Envoy's own 503 stays bare for a write that meets a connection as it closes, and always under Envoy Gateway.
+    await until(async () => {
+      const { status, json } = await keyedWrite(site, token).send();
+      return status === 503 && (json?.reason === 'unavailable' || process.env.ADMITD_TEST_EDGE === 'gateway');
     });
-    // Envoy Gateway has no setting that turns Envoy's own 503 into a problem document.
-    if (process.env.ADMITD_TEST_EDGE !== 'gateway') expect(refusal.json.reason).toBe('unavailable');
     seen.finish();
     await stopped;
     await Promise.all(site.replicas.map((replica) => replica.start()));

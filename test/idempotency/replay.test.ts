@@ -322,7 +322,8 @@ describe('a request with trailers that does not take the relay', () => {
         { waitForTrailers: true },
       );
       call.on('wantTrailers', () => call.sendTrailers({ checksum: '1' })).end(body);
-      return (await once(call.resume(), 'response'))[0];
+      const [[head]] = await Promise.all([once(call, 'response'), once(call.resume(), 'end')]);
+      return head;
     };
     expect(await send({})).toMatchObject({ 'admission-reason': 'body_too_large' });
     await send({ 'content-length': body.length });

@@ -160,13 +160,13 @@ describe('the directory', () => {
 
   test('a search by state follows every way in which a state can change', async () => {
     const claims = { org: 'states' };
-    const admit = (terms = {}) => site.admit('docs', { claims, terms });
+    const admit = () => site.admit('docs', { claims });
     const [active, revoked, banned, ended, expired] = [
       await admit(),
       await admit(),
       await admit(),
       await admit(),
-      await admit({ ttl: '1s' }),
+      (await site.negotiate(await site.jwt(claims), { offer: 'docs', ttl: '1s' })).json,
     ];
     const sibling = await site.admit('docs', { jwt: revoked.jwt });
     const [cutOff, orphan] = [await delegate(site, active.jwt, active.id), await delegate(site, ended.jwt, ended.id)];

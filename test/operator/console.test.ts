@@ -68,6 +68,7 @@ test('a storming agent becomes the first row, and one click and a reason stop it
   );
   await firstRow.getByText(stormer.contract.workload).waitFor();
   await button('Revoke', firstRow).click();
+  await page.locator('dialog input:focus').waitFor();
   await page.keyboard.type('ignores Retry-After\n');
   await storm;
 
@@ -118,6 +119,7 @@ test('by keyboard alone, an approver signs in, corrects a mistake and approves o
   await page.locator('main:focus').waitFor();
   await tabTo(/^Approvals/, 'Shift+Tab');
   await button('Approve').waitFor();
+  await page.locator('main:focus').waitFor();
   await tabTo(/^Approve$/);
 
   await page.locator('dialog input:focus').waitFor();

@@ -63,7 +63,8 @@ describe('usage', () => {
     await counted(offender.id, 'out_of_scope', 40);
     const stored = await site.redisClient().keys('*{usage}*');
     expect(stored).not.toEqual([]);
-    for (const key of stored) expect(await site.redisClient().pttl(key)).toBeGreaterThan(0);
+    // Only a key with no expiry gives -1. A receipt may have expired since it was listed.
+    for (const key of stored) expect(await site.redisClient().pttl(key)).not.toBe(-1);
   });
 
   test('a storm ranks first, though others have sent far more', async () => {

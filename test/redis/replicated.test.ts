@@ -9,7 +9,7 @@ const DURABLE = { durable: true };
 const calls = async ({ admin }, command: string) =>
   Number(new RegExp(`cmdstat_${command}:calls=(\\d+)`).exec(await admin.info('commandstats'))?.[1] ?? 0);
 
-describe.concurrent('Sentinel', () => {
+describe('Sentinel', () => {
   let redis: Awaited<ReturnType<typeof startSentinel>>;
   let probe: Awaited<ReturnType<typeof openProbe>>;
   beforeAll(async () => {
@@ -21,14 +21,14 @@ describe.concurrent('Sentinel', () => {
     await redis?.stop();
   });
 
-  test.sequential('a wrong name, password or URL form is refused at start', async () => {
+  test('a wrong name, password or URL form is refused at start', async () => {
     const open = (more: object) => openProbe({ ...redis.flags, ...more });
     await expect(open({ redis: redis.flags.redis.replace('/main', '/other') })).rejects.toThrow(/no sentinel knows/);
     await expect(open({ redisSentinelPassword: 'wrong' })).rejects.toThrow(/WRONGPASS/);
     await expect(open({ redis: `redis://${/@([^,]+)/.exec(redis.flags.redis)![1]}` })).rejects.toThrow(/a sentinel/);
   });
 
-  test.sequential('sentinels that are down at start are found later, over mutual TLS', async () => {
+  test('sentinels that are down at start are found later, over mutual TLS', async () => {
     const secure = await startSentinel({ tls: true });
     await Promise.all(secure.sentinels.map((sentinel) => sentinel.kill()));
     const { store, count } = await openProbe(secure.flags);
@@ -37,14 +37,14 @@ describe.concurrent('Sentinel', () => {
     expect(await until(() => count('t', DURABLE)).finally(() => Promise.all([store.close(), secure.stop()]))).toBe(1);
   });
 
-  test.sequential('concurrent durable writes share their WAITs', async () => {
+  test('concurrent durable writes share their WAITs', async () => {
     const primary = await redis.primaryOf('');
     const counts = await Promise.all(Array.from({ length: 200 }, () => probe.count('shared', DURABLE)));
     expect(new Set(counts).size).toBe(200);
     expect(await calls(primary, 'wait')).toBe(2);
   });
 
-  test.sequential('a write that replicas do not get is not acknowledged, and decisions overtake it', async () => {
+  test('a write that replicas do not get is not acknowledged, and decisions overtake it', async () => {
     const primary = await redis.primaryOf('');
     primary.proxy.silence('replica');
     const finished: string[] = [];
@@ -59,12 +59,12 @@ describe.concurrent('Sentinel', () => {
     expect(await probe.count('held', DURABLE)).toBe(3);
   });
 
-  test.sequential('a primary that was replaced while it lives is left for the new one', async () => {
+  test('a primary that was replaced while it lives is left for the new one', async () => {
     const old = await redis.primaryOf('');
     const heard: string[] = [];
     probe.store.subscribe('admitd:news', (message) => heard.push(message));
     old.signal('SIGSTOP');
-    const count = await until(() => probe.count('held', DURABLE), 40_000);
+    const count = await until(() => probe.count('held', DURABLE));
     old.signal('SIGCONT');
     const promoted = await redis.primaryOf('');
     expect(promoted).not.toBe(old);
@@ -74,7 +74,7 @@ describe.concurrent('Sentinel', () => {
   });
 });
 
-describe.concurrent('Cluster', () => {
+describe('Cluster', () => {
   const TAGS = ['a', 'b', 'c'];
   let redis: Awaited<ReturnType<typeof startCluster>>;
   let probe: Awaited<ReturnType<typeof openProbe>>;
@@ -88,25 +88,26 @@ describe.concurrent('Cluster', () => {
     await redis?.stop();
   });
 
-  test.sequential('one evicting primary, or a standalone URL, is refused at start', async () => {
+  test('one evicting primary, or a standalone URL, is refused at start', async () => {
     const node = await redis.primaryOf('a');
     await expect(openProbe({ redis: `redis://127.0.0.1:${node.port}` })).rejects.toThrow(/redis\+cluster/);
     await node.admin.config('SET', 'maxmemory-policy', 'allkeys-lfu');
     await expect(openProbe(redis.flags)).rejects.toThrow(/allkeys-lfu/);
     await node.admin.config('SET', 'maxmemory-policy', 'noeviction');
-    await until(() => probe.drain('a'));
+    // Durable writes have a connection of their own, which is inspected in its own time.
+    for (const durable of [false, true]) await until(() => probe.drain('a', { durable }));
   });
 
-  test.sequential('a durable write waits at the primary that owns its key', async () => {
+  test('a durable write waits at the primary that owns its key', async () => {
     for (const tag of TAGS) {
       const owner = await redis.primaryOf(tag);
-      expect(await calls(owner, 'wait')).toBe(0);
+      const before = await calls(owner, 'wait');
       expect(await probe.count(tag, DURABLE)).toBe(1);
-      expect(await calls(owner, 'wait')).toBe(1);
+      expect(await calls(owner, 'wait')).toBe(before + 1);
     }
   });
 
-  test.sequential('calls wait out a resharding, and each runs once and whole', async () => {
+  test('calls wait out a resharding, and each runs once and whole', async () => {
     await probe.count('moving');
     const source = await redis.primaryOf('moving');
     await source.admin.hset(counterKey('moving', 'drained'), 'runs', 0);
@@ -122,7 +123,7 @@ describe.concurrent('Cluster', () => {
     expect(await probe.count('moving', DURABLE)).toBe(1);
   });
 
-  test.sequential('a dead shard fails its own tenants at once and no others, until its replica takes over', async () => {
+  test('a dead shard fails its own tenants at once and no others, until its replica takes over', async () => {
     const dead = await redis.primaryOf('a');
     const port = Number((await dead.admin.role())[2]![0][1]);
     await dead.kill();
@@ -137,7 +138,7 @@ describe.concurrent('Cluster', () => {
     await expect(probe.count('a', DURABLE)).rejects.toThrow(NotReplicatedError);
   });
 
-  test.sequential('a cluster that is down altogether is found again, also by a replica that started meanwhile', async () => {
+  test('a cluster that is down altogether is found again, also by a replica that started meanwhile', async () => {
     await Promise.all(redis.nodes.map((node) => node.kill()));
     const late = await openProbe(redis.flags);
     expect(await failsAtOnce(late.count('b'))).toBe(true);

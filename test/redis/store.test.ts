@@ -18,7 +18,7 @@ async function server({ onTestFinished }: TestContext, options?: TopologyOptions
   return { node, open, url: deployment.flags.redis, runs: () => node.admin.hget(counterKey('t'), 'runs') };
 }
 
-describe.concurrent('a standalone Redis', () => {
+describe('a standalone Redis', () => {
   test('is refused at start when it may evict keys', async (context) => {
     const { open } = await server(context, { settings: ['maxmemory-policy volatile-lru'] });
     await expect(open()).rejects.toThrow(/maxmemory-policy is volatile-lru.*noeviction/);

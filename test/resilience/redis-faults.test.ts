@@ -26,8 +26,9 @@ beforeAll(async () => {
   site = await startSite({ policy: POLICY, replicas: 3, redis: redis.flags.redis, env });
 });
 afterAll(() => Promise.all([site?.stop(), redis?.stop()]));
+const allConnected = () => until(async () => (await site.metric('admitd_redis_unusable_primaries')) === 0);
 beforeEach(async () => {
-  await until(async () => (await site.metric('admitd_redis_unusable_primaries')) === 0);
+  await allConnected();
   site.origin.reset();
 });
 
@@ -88,13 +89,16 @@ test('a demoted primary admits nothing, and service resumes when it is promoted'
 
 test('requests refused over silent sockets cost nothing, even when Redis gets them later', async () => {
   const held = await site.admit('work');
+  const connections = async () =>
+    `${await node.admin.client('LIST', 'TYPE', 'NORMAL')}`.match(/^id=\d+(?= .* user=admitd )/gm) ?? [];
+  const silent: string[] = await connections();
+  expect(silent).toHaveLength(site.replicas.length);
   node.proxy.silence('admitd', { onlyOpen: true });
   expect(tally(await ask(held.token))).toEqual({ unavailable: 6 });
+  await until(async () => (await connections()).length === 2 * silent.length);
   await until(async () => tally(await ask(held.token))[200] === 6);
-  const clients = async () => (await node.admin.client('LIST')) as string;
-  const before = (await clients()).split('\n').length;
   node.proxy.resume();
-  await until(async () => (await clients()).split('\n').length <= before - 3);
+  await until(async () => !(await connections()).some((id) => silent.includes(id)));
   expect((await remaining(site, held)).requests).toBe(1000 - site.origin.requests.length);
 });
 
@@ -142,7 +146,8 @@ test('with Redis down contract requests get 503 unasked and public ones pass; ba
   expect((await site.send('/status')).status).toBe(200);
 
   await node.start();
-  await until(async () => tally(await ask(held.token)).contract_inactive === 6);
+  await allConnected();
+  expect(tally(await ask(held.token))).toEqual({ contract_inactive: 6 });
   stream.abort();
   await until(async () => (await site.metric('admitd_open_slots')) === 0);
   expect((await site.requestToken(held.jwt, { contract: held.id })).status).toBe(400);

@@ -50,10 +50,9 @@ async function survivesItsPrimary(site: Site, redis: Deployment) {
   const write = () => site.send('/order?wait', { token: kept.token, json: {}, headers: KEYED });
 
   primary.proxy.silence('replica');
-  const [revocation, claim] = await Promise.all([
-    site.operator(`/v1/contracts/${revoked.id}/revoke`, { json: { reason: 'a test' } }),
-    write(),
-  ]);
+  // In turn, because two WAITs in a row take most of a call's time-out.
+  const revocation = await site.operator(`/v1/contracts/${revoked.id}/revoke`, { json: { reason: 'a test' } });
+  const claim = await write();
   expect([revocation.status, claim.status]).toEqual([503, 503]);
   expect(revocation.json.detail).toContain('too few Redis replicas');
   expect(site.origin.seen('/order')).toEqual([]);
@@ -61,12 +60,13 @@ async function survivesItsPrimary(site: Site, redis: Deployment) {
   await until(async () => (await primary.admin.zcard(keys.unsettled(tagOf(kept.id)))) === 0);
 
   primary.proxy.resume();
+  await redis.settled();
   const writing = write().catch(() => {});
   await until(() => site.origin.seen('/order').length === 1);
   await site.revoke(revoked.id);
   await primary.kill();
 
-  await until(async () => (await site.send('/after', { token: kept.token })).status === 200, 40_000);
+  await until(async () => (await site.send('/after', { token: kept.token })).status === 200);
   expect((await site.send('/after', { token: revoked.token })).json.reason).toBe('contract_revoked');
   expect(site.origin.seen('/after')).toHaveLength(1);
   const retry = await until(() => write().then(({ status, json }) => status !== 503 && json.reason));
