@@ -1,9 +1,10 @@
 // The ext_authz adapter.
-import { status as grpcStatus, type handleUnaryCall } from '@grpc/grpc-js';
+import { status as grpcStatus } from '@grpc/grpc-js';
 import type { Decider } from '../admission/decider.ts';
 import { type HeaderList, isAnswer, type Pass } from '../admission/decision.ts';
 import type { Answer } from '../protocol/problem.ts';
 import type { EdgeRequest } from '../protocol/request.ts';
+import { type Call, type Method, unary } from './calls.ts';
 import { joinHeaders } from './headers.ts';
 import { APPEND_ACTION, type CheckRequest, type CheckResponse, type HeaderValueOption } from './messages.ts';
 import { encodeCheckResponse } from './protos.ts';
@@ -47,16 +48,21 @@ function approval({ setHeaders, removeHeaders, responseHeaders, responseDefaults
   };
 }
 
-export function checkHandler(decider: Decider): handleUnaryCall<CheckRequest, CheckResponse | Buffer> {
-  return (call, reply) => {
-    const request = toEdgeRequest(call.request);
-    if (call.request.attributes?.contextExtensions?.admitd === 'agent-api') {
-      reply(null, approval(decider.passToAgentApi(request)));
+function reply(call: Call<CheckResponse | Buffer>, response: CheckResponse | Buffer): void {
+  call.write(response);
+  call.end();
+}
+
+export function checkMethod(decider: Decider): Method {
+  return unary((message: CheckRequest, call: Call<CheckResponse | Buffer>) => {
+    const request = toEdgeRequest(message);
+    if (message.attributes?.contextExtensions?.admitd === 'agent-api') {
+      reply(call, approval(decider.passToAgentApi(request)));
       return;
     }
     void decider.decide(request).then((decision) => {
-      if (!call.cancelled) reply(null, isAnswer(decision) ? denial(decision) : approval(decision));
+      if (!call.isOver) reply(call, isAnswer(decision) ? denial(decision) : approval(decision));
       else if (!isAnswer(decision)) decider.abandon(decision);
     });
-  };
+  });
 }

@@ -35,3 +35,6 @@ function serviceOf(name: string): ServiceDefinition {
 export const authorizationService = serviceOf('envoy.service.auth.v3.Authorization');
 export const processorService = serviceOf('envoy.service.ext_proc.v3.ExternalProcessor');
 export const healthService = serviceOf('grpc.health.v1.Health');
+
+export const CHECK_PATH = '/envoy.service.auth.v3.Authorization/Check';
+export const PROCESS_PATH = '/envoy.service.ext_proc.v3.ExternalProcessor/Process';

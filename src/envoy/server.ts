@@ -3,11 +3,14 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { Server, ServerCredentials } from '@grpc/grpc-js';
 import type { Traces } from '../telemetry/traces.ts';
-import { checkHandler } from './check.ts';
+import { serving, streaming } from './calls.ts';
+import { checkMethod } from './check.ts';
 import { Health } from './health.ts';
-import { authorizationService, healthService, processorService } from './protos.ts';
+import type { ProcessingRequest } from './messages.ts';
+import type { Reply } from './processing.ts';
+import { authorizationService, CHECK_PATH, healthService, PROCESS_PATH, processorService } from './protos.ts';
 import { spansOf } from './spans.ts';
-import { type ProcessCall, RequestStream, type StreamParts } from './stream.ts';
+import { RequestStream, type StreamParts } from './stream.ts';
 
 /** Above the largest body that a policy can let through to admitd. */
 const MAX_MESSAGE_BYTES = 65 * 1024 * 1024;
@@ -33,17 +36,21 @@ export class EnvoyServer {
   readonly #server: Server;
 
   constructor(parts: Omit<StreamParts, 'open'>, traces?: Traces) {
+    const streamParts = { ...parts, open: this.#streams };
+    const methods = new Map([
+      [CHECK_PATH, checkMethod(parts.decider)],
+      [PROCESS_PATH, streaming<ProcessingRequest, Reply>((call) => new RequestStream(call, streamParts))],
+    ]);
     this.#server = new Server({
       'grpc.enable_channelz': 0,
       'grpc.max_receive_message_length': MAX_MESSAGE_BYTES,
       // An Envoy that vanishes without closing its connection must not keep its requests' slots.
       'grpc.keepalive_time_ms': 2000,
       'grpc.keepalive_timeout_ms': 4000,
-      interceptors: traces && [spansOf(traces)],
+      interceptors: [...(traces ? [spansOf(traces)] : []), serving(methods)],
     });
-    const streamParts = { ...parts, open: this.#streams };
-    this.#server.addService(authorizationService, { Check: checkHandler(parts.decider) });
-    this.#server.addService(processorService, { Process: (call: ProcessCall) => new RequestStream(call, streamParts) });
+    this.#server.addService(authorizationService, {});
+    this.#server.addService(processorService, {});
     this.#server.addService(healthService, this.health.implementation);
     parts.policy.onChange(() => {
       for (const stream of this.#streams) stream.cutIfWithdrawn();
@@ -67,6 +74,6 @@ export class EnvoyServer {
   /** Envoy resets the requests that are still open. */
   close(): void {
     this.#server.forceShutdown();
-    for (const stream of this.#streams) stream.close();
+    for (const stream of this.#streams) stream.abort();
   }
 }

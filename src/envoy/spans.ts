@@ -1,4 +1,4 @@
-// A span for each of Envoy's calls. With traces off the server has no interceptor at all.
+// A span for each of Envoy's calls. With traces off the server does not have this interceptor.
 
 import { type Metadata, ServerInterceptingCall, type ServerInterceptor } from '@grpc/grpc-js';
 import type { Span } from '@opentelemetry/api';

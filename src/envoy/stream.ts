@@ -1,7 +1,6 @@
 // One request's ext_proc stream. It lives as long as the request, holds its slot, and ends it if its contract ends.
 //
 // Ending the stream in good order lets the request through, so that is never done with a decision pending.
-import type { ServerDuplexStream } from '@grpc/grpc-js';
 import { answerFor } from '../admission/answers.ts';
 import { type Decider, factsOf } from '../admission/decider.ts';
 import { type BodyStage, type HeaderList, isAnswer, type Ticket } from '../admission/decision.ts';
@@ -15,6 +14,7 @@ import { originFor } from '../policy/origin.ts';
 import { isRefusal, type Refusal, refuse } from '../protocol/reasons.ts';
 import type { Wiring } from '../protocol/request.ts';
 import type { Recorder } from '../telemetry/recorder.ts';
+import type { Call, Receiver } from './calls.ts';
 import { immediateResponse, readHead, readHeaders, replayResponse } from './headers.ts';
 import { AUTHZ_FILTER, type HttpHeaders, type ProcessingRequest } from './messages.ts';
 import {
@@ -31,8 +31,6 @@ import {
   WATCH_RESPONSE,
 } from './processing.ts';
 
-export type ProcessCall = ServerDuplexStream<ProcessingRequest, Reply>;
-
 export interface StreamParts {
   readonly wiring: Wiring;
   readonly policy: PolicySource;
@@ -48,9 +46,9 @@ const UNCHECKED = refuse('unavailable', 'The edge did not ask for a decision on 
 const UNAVAILABLE = refuse('unavailable');
 const NO_BYTES = Buffer.alloc(0);
 
-export class RequestStream implements SlotHolder {
+export class RequestStream implements Receiver<ProcessingRequest>, SlotHolder {
   ticket: Ticket | undefined;
-  readonly #call: ProcessCall;
+  readonly #call: Call<Reply>;
   readonly #parts: StreamParts;
   #tenancy: Tenancy | undefined;
   #exchange: Exchange | undefined;
@@ -63,17 +61,26 @@ export class RequestStream implements SlotHolder {
   /** Once Envoy has its last word, or has gone, nothing more may be written. */
   #over = false;
 
-  constructor(call: ProcessCall, parts: StreamParts) {
+  constructor(call: Call<Reply>, parts: StreamParts) {
     this.#call = call;
     this.#parts = parts;
     parts.open.add(this);
-    call.on('data', (message: ProcessingRequest) => this.#enqueue(message));
-    // Envoy gives no reason: a finished request and an abandoned one both end in a half-close or a reset.
-    call.on('end', () => {
-      this.close();
-      call.end();
-    });
-    call.on('cancelled', () => this.close());
+  }
+
+  /** Envoy sends a streamed body without waiting for replies, and takes the replies in order. */
+  receive(message: ProcessingRequest): void {
+    try {
+      const work = this.#step ? this.#step.then(() => this.#handle(message)) : this.#handle(message);
+      if (!work) return;
+      const step: Promise<void> = work
+        .catch((error: unknown) => this.#fail(error))
+        .then(() => {
+          if (this.#step === step) this.#step = undefined;
+        });
+      this.#step = step;
+    } catch (error) {
+      this.#fail(error);
+    }
   }
 
   cut(refusal: Refusal): void {
@@ -88,10 +95,17 @@ export class RequestStream implements SlotHolder {
     if (offer && workload && !standingOffer(policy, offer, namesOf(workload).issuer)) this.cut(WITHDRAWN);
   }
 
+  /** Envoy gives no reason: a finished request and an abandoned one both end in a half-close or a reset. */
   close(): void {
     this.#finish();
     this.#parts.open.delete(this);
     if (this.#tenancy) this.#parts.slots.release(this.#tenancy);
+  }
+
+  /** The replica is going, and Envoy resets the request unless it fails open. */
+  abort(): void {
+    if (!this.ticket?.facts.shadow) this.#recordCut(UNAVAILABLE);
+    this.close();
   }
 
   /** Whether the exchange may go on for now. It is asked again after each part of the response. */
@@ -104,23 +118,7 @@ export class RequestStream implements SlotHolder {
     return leftMs > 0;
   }
 
-  /** Envoy sends a streamed body without waiting for replies, and takes the replies in order. */
-  #enqueue(message: ProcessingRequest): void {
-    try {
-      const work = this.#step ? this.#step.then(() => this.#receive(message)) : this.#receive(message);
-      if (!work) return;
-      const step: Promise<void> = work
-        .catch((error: unknown) => this.#fail(error))
-        .then(() => {
-          if (this.#step === step) this.#step = undefined;
-        });
-      this.#step = step;
-    } catch (error) {
-      this.#fail(error);
-    }
-  }
-
-  #receive(message: ProcessingRequest): Promise<void> | undefined {
+  #handle(message: ProcessingRequest): Promise<void> | undefined {
     if (this.#over) return undefined;
     if (message.requestHeaders) return this.#start(message);
     if (!this.ticket) {
@@ -248,9 +246,13 @@ export class RequestStream implements SlotHolder {
   }
 
   #cutNow(refusal: Refusal): void {
-    const facts = this.ticket?.facts;
-    if (facts && !this.#over) this.#parts.recorder.change({ event: 'request_cut', reason: refusal.refused, ...facts });
+    this.#recordCut(refusal);
     this.#refuse(refusal);
+  }
+
+  #recordCut({ refused: reason }: Refusal): void {
+    const facts = this.ticket?.facts;
+    if (facts && !this.#over) this.#parts.recorder.change({ event: 'request_cut', reason, ...facts });
   }
 
   /** Lets the request go on with no more word from us. */
