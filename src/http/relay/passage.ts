@@ -31,6 +31,13 @@ function passedOn({
   return passed;
 }
 
+/** From Node 26 on, a read gives only the first of the chunks that are waiting. */
+function readBuffered(incoming: IncomingMessage): Buffer | null {
+  const chunks: Buffer[] = [];
+  for (let chunk = incoming.read(); chunk !== null; chunk = incoming.read()) chunks.push(chunk);
+  return chunks.length > 1 ? Buffer.concat(chunks) : (chunks[0] ?? null);
+}
+
 /** One keyed write on its way through the relay: a proxy in all but that it does not hang up when its caller does. */
 export class Passage implements Dispatcher.DispatchHandler {
   readonly #incoming: IncomingMessage;
@@ -58,7 +65,7 @@ export class Passage implements Dispatcher.DispatchHandler {
   /** The body to send on. A small one has usually arrived with its headers, and needs no stream. */
   body(): Buffer | PassThrough | null {
     const incoming = this.#incoming;
-    if (incoming.complete) return incoming.read();
+    if (incoming.complete) return readBuffered(incoming);
     // Given the request itself, undici would drop a write that Envoy already has whole if its caller left just then.
     const upload = new PassThrough();
     this.#upload = upload;
