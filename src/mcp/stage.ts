@@ -73,12 +73,18 @@ export class McpStage implements BodyStage<Deferred> {
   }
 
   open(ticket: Ticket, deferred: Deferred): Exchange {
+    let isDecided = false;
     return {
       requestBody: async (body: Buffer, isWhole: boolean): Promise<Refusal | { setHeaders: HeaderList }> => {
+        isDecided = true;
         const { facts, refusal } = await this.#decide(ticket, deferred, body, isWhole);
         if (refusal) this.#recorder.refused(refusal, facts);
         else this.#recorder.allowed('within_contract', facts);
         return refusal && !facts.shadow ? refusal : { setHeaders: [[HEADERS.class, facts.class ?? 'mutate']] };
+      },
+      closed: (refusal?: Refusal): void => {
+        if (refusal && !isDecided) this.#recorder.refused(refusal, ticket.facts);
+        isDecided = true;
       },
     };
   }
