@@ -3,9 +3,9 @@ import type { Offer, PolicySource } from '../policy/model.ts';
 import { isRefusal, type Refusal, refuse } from '../protocol/reasons.ts';
 import { accountOf, isContractId, tagOf } from '../redis/ids.ts';
 import { channels, keys } from '../redis/keys.ts';
-import { NotReplicatedError } from '../redis/replication.ts';
 import { loadScript, type Script } from '../redis/script.ts';
-import type { RunOptions, Store } from '../redis/store.ts';
+import type { Store } from '../redis/store.ts';
+import { commit } from './commit.ts';
 import type { View } from './records.ts';
 
 const READ = loadScript('./read.lua', import.meta.url);
@@ -31,6 +31,8 @@ const KEYS = [
   keys.ownAudit,
 ];
 
+const keysOf = (tag: string): string[] => KEYS.map((key) => key(tag));
+
 /** What `refusal` in records.lua returns. */
 interface Declined {
   readonly refused: keyof typeof DECLINED;
@@ -51,13 +53,9 @@ const DECLINED = {
     'The workload, its subject or its tenant has all the pending contracts it may.',
   ),
   lifetime: refuse('lifetime_exhausted'),
+  not_banned: refuse('not_found', 'No ban is in force on this name.'),
   state_changed: refuse('state_conflict'),
 };
-
-const UNCONFIRMED = refuse(
-  'unavailable',
-  'The change is in force, but too few Redis replicas have confirmed it, so a failover could undo it. Make it again.',
-);
 
 function orRefusal<Result>(result: Result | Declined): Result | Refusal {
   if (!isRefusal(result)) return result as Result;
@@ -83,10 +81,8 @@ export class Book {
     this.#policy = policy;
   }
 
-  run<Result>(script: Script, tag: string, input: object, options?: RunOptions): Promise<Result> {
-    const common = { tag, channel: channels.changes, ceilings: ceilingsOf(this.#policy.current.limits) };
-    const names = KEYS.map((key) => key(tag));
-    return this.#store.json<Result>(script, names, { ...common, ...input }, options);
+  run<Result>(script: Script, tag: string, input: object): Promise<Result> {
+    return this.#store.json<Result>(script, keysOf(tag), this.#withCommon(tag, input));
   }
 
   /** For a script that may decline. */
@@ -94,27 +90,22 @@ export class Book {
     return orRefusal(await this.run<Result | Declined>(script, tag, input));
   }
 
-  /**
-   * For an operator's change, which is acknowledged only once it would survive a failover. `finish` runs whenever the
-   * primary has applied it, so that a change that is in force never lacks its event.
-   */
-  async commit<Result, Outcome>(
+  /** For an operator's change, or with `bySelf` one of admitd's own. `tell` records its event. */
+  commit<Result extends object>(
     script: Script,
     tag: string,
-    input: object,
-    finish: (result: Result) => Outcome,
-  ): Promise<Outcome | Refusal> {
-    const conclude = (reply: Result | Declined): Outcome | Refusal => {
-      const result = orRefusal(reply);
-      return isRefusal(result) ? result : finish(result);
-    };
-    try {
-      return conclude(await this.run(script, tag, input, { durable: true }));
-    } catch (error) {
-      if (!(error instanceof NotReplicatedError)) throw error;
-      const outcome = conclude(JSON.parse(error.result.toString()));
-      return isRefusal(outcome) ? outcome : UNCONFIRMED;
-    }
+    input: Record<string, unknown>,
+    tell: () => void,
+  ): Promise<Result | Refusal> {
+    return commit<Result>(this.#store, {
+      script,
+      tag,
+      keys: keysOf(tag),
+      input: this.#withCommon(tag, input),
+      stream: input.bySelf ? keys.ownAudit(tag) : keys.audit(tag),
+      read: (reply) => orRefusal<Result>(JSON.parse(reply)),
+      tell,
+    });
   }
 
   /**
@@ -158,5 +149,9 @@ export class Book {
     };
     await Promise.all([...byTag].map(readTenant));
     return ids.flatMap((id) => found.get(id) ?? []);
+  }
+
+  #withCommon(tag: string, input: object): object {
+    return { tag, channel: channels.changes, ceilings: ceilingsOf(this.#policy.current.limits), ...input };
   }
 }

@@ -3,7 +3,7 @@ import { accountOf, tagOf } from '../redis/ids.ts';
 import { loadScript } from '../redis/script.ts';
 import type { Recorder } from '../telemetry/recorder.ts';
 import type { Book } from './book.ts';
-import { eventNames, type View } from './records.ts';
+import { type ContractRecord, eventNames, type View } from './records.ts';
 import { type Author, SELF } from './service.ts';
 
 const CLOSE = loadScript('./close.lua', import.meta.url);
@@ -17,26 +17,26 @@ interface Closed {
 export async function closeContract(
   book: Book,
   recorder: Recorder,
-  id: string,
+  record: ContractRecord,
   state: 'ended' | 'denied' | 'revoked',
   author: Author,
   ban?: { readonly ban: string; readonly banMs: number },
 ): Promise<View | Refusal> {
+  const id = record.contract;
   const change = { event: `contract_${state}`, ...author };
-  const byOperator = state !== 'ended';
   const input = {
     id: accountOf(id),
     state,
     change: JSON.stringify({ ...change, contract: id }),
-    audited: byOperator,
     bySelf: author.actor === SELF,
     ...ban,
   };
-  const finish = ({ changed, view }: Closed): View => {
-    if (changed) recorder.change({ ...change, ...eventNames(view.record) });
-    return view;
-  };
-  if (byOperator) return book.commit(CLOSE, tagOf(id), input, finish);
-  const result = await book.attempt<Closed>(CLOSE, tagOf(id), input);
-  return isRefusal(result) ? result : finish(result);
+  const tell = (): void => recorder.change({ ...change, ...eventNames(record) });
+  const byHolder = state === 'ended';
+  const closed = await (byHolder
+    ? book.attempt<Closed>(CLOSE, tagOf(id), input)
+    : book.commit<Closed>(CLOSE, tagOf(id), input, tell));
+  if (isRefusal(closed)) return closed;
+  if (byHolder && closed.changed) tell();
+  return closed.view;
 }

@@ -1,7 +1,7 @@
 -- Lifts whatever bans are in force on some accounts. The contracts that they revoked stay revoked.
 --
 -- Input   ids, change
--- Result  whether there was any
+-- Result  {}, or a refusal if there was none
 -- @include bans.lua
 -- @once
 -- @when-full
@@ -15,8 +15,9 @@ for _, id in ipairs(input.ids) do
     watchAccount(id, now)
   end
 end
-if lifted then
-  audit()
-  saveBook(book)
+if not lifted then
+  return refusal('not_banned')
 end
-return tostring(lifted)
+audit()
+saveBook(book)
+return '{}'

@@ -102,7 +102,7 @@ export class Negotiator implements Negotiation {
     const found = await this.#find(holder, id);
     if (isRefusal(found)) return found;
     const author = { actor: actorOf(holder), reason: 'ended by its holder' };
-    const view = await closeContract(this.#book, this.#recorder, id, 'ended', author);
+    const view = await closeContract(this.#book, this.#recorder, found.record, 'ended', author);
     return isRefusal(view) ? view : toHeld(view);
   }
 

@@ -1,7 +1,7 @@
 import { accountIds, NEVER } from '../admission/chain.ts';
 import { standingOffer, WITHDRAWN } from '../admission/permit.ts';
-import { namesOf } from '../identity/workload.ts';
-import type { PolicySource } from '../policy/model.ts';
+import { namesOf, nameWorkload, partsOf } from '../identity/workload.ts';
+import type { Issuer, PolicySource } from '../policy/model.ts';
 import { isWithin } from '../policy/scope.ts';
 import { formatDuration, formatRate } from '../policy/units.ts';
 import type { Contract, ContractState } from '../protocol/contract.ts';
@@ -14,7 +14,7 @@ import { allTenants } from '../redis/tenants.ts';
 import type { Recorder } from '../telemetry/recorder.ts';
 import { type Book, offerInput } from './book.ts';
 import { closeContract } from './close.ts';
-import { eventNames, timestamp, toContract, type View } from './records.ts';
+import { type ContractRecord, eventNames, timestamp, toContract, type View } from './records.ts';
 import type { Author, Ban, BanInForce, Change, Oversight, Terms } from './service.ts';
 
 const APPROVE = loadScript('./approve.lua', import.meta.url);
@@ -31,10 +31,12 @@ interface BanEntry {
   readonly until: number;
 }
 
+const endOf = (until: number): string | undefined => (until < NEVER ? timestamp(until) : undefined);
+
 const toBan = ({ ban, since, until }: BanEntry): BanInForce => ({
   ...ban,
   since: timestamp(since),
-  until: until < NEVER ? timestamp(until) : undefined,
+  until: endOf(until),
 });
 
 const toChange = (at: string | undefined, json: string | undefined): Change => ({
@@ -66,7 +68,6 @@ function chainDownTo(ban: Ban): string {
   return above + (ban.offer === undefined ? '' : accountIds.workload(ban.name)) + accountUnder(ban);
 }
 
-/** A ban on a name that nobody can have would seem to work and stop nothing. */
 function checkBan({ level, name, offer }: Ban): Refusal | undefined {
   const names = namesOf(name);
   const fits = /^[!-~]+$/.test(name) && names[level] === name && (level === 'tenant' || names.tenant !== name);
@@ -78,6 +79,19 @@ function checkBan({ level, name, offer }: Ban): Refusal | undefined {
   if (offer !== undefined && level !== 'workload')
     return refuse('request_invalid', "Only a workload's ban can name an offer.");
   return undefined;
+}
+
+/** A ban on a name that nobody can have would seem to work and stop nothing. */
+function checkName({ level, name }: Ban, issuer: Issuer): Refusal | undefined {
+  const nameAs = (sub: string, tenant: string, task: string): string =>
+    nameWorkload(issuer.name, sub, { tenant: issuer.tenantClaim && tenant, task: issuer.taskClaim && task })[level];
+  const { sub, tenant, task } = partsOf(name);
+  if (nameAs(sub || 'SUB', tenant || 'TENANT', task || 'TASK') === name) return undefined;
+  const form = nameAs('SUB', 'TENANT', 'TASK');
+  return refuse(
+    'request_invalid',
+    `No ${level} can have that name: this issuer's read ${form}. Copy it from a contract.`,
+  );
 }
 
 export class Overseer implements Oversight {
@@ -114,7 +128,7 @@ export class Overseer implements Oversight {
     // Renewal must not undo the approver's limit.
     const lifetimeMs = Math.min(terms.ttlMs ?? offer.maxLifetimeMs, offer.maxLifetimeMs);
     const oneAllowance = lifetimeMs <= offer.ttlMs || undefined;
-    return this.#setTerms(APPROVE, 'contract_approved', id, author, terms, {
+    return this.#setTerms(APPROVE, 'contract_approved', record, author, terms, {
       record: JSON.stringify({ ...record, scope: terms.scope ?? record.scope, oneAllowance }),
       offer: offerInput(offer),
       ttlMs: Math.min(terms.ttlMs ?? askedMs, askedMs),
@@ -126,12 +140,14 @@ export class Overseer implements Oversight {
     const view = await this.#findIn('active', id);
     return isRefusal(view)
       ? view
-      : this.#setTerms(AMEND, 'contract_amended', id, author, terms, { ttlMs: terms.ttlMs });
+      : this.#setTerms(AMEND, 'contract_amended', view.record, author, terms, { ttlMs: terms.ttlMs });
   }
 
   async deny(id: string, author: Author): Promise<Contract | Refusal> {
     const found = await this.#findIn('pending', id);
-    const view = isRefusal(found) ? found : await closeContract(this.#book, this.#recorder, id, 'denied', author);
+    const view = isRefusal(found)
+      ? found
+      : await closeContract(this.#book, this.#recorder, found.record, 'denied', author);
     return isRefusal(view) ? view : toContract(view);
   }
 
@@ -141,35 +157,34 @@ export class Overseer implements Oversight {
     const { workload, offer } = found.record;
     const ban = JSON.stringify({ level: 'workload', name: workload, offer, ...author });
     const banMs = this.#policy.current.offers.get(offer)?.ttlMs ?? 0;
-    const view = await closeContract(this.#book, this.#recorder, id, 'revoked', author, { ban, banMs });
+    const view = await closeContract(this.#book, this.#recorder, found.record, 'revoked', author, { ban, banMs });
     return isRefusal(view) ? view : toContract(view);
   }
 
   async ban(ban: Ban, author: Author, forMs?: number): Promise<BanInForce | Refusal> {
     const { issuer, tenant } = namesOf(ban.name);
     const { issuers, offers } = this.#policy.current;
-    const invalid = checkBan(ban);
+    const known = issuers.get(issuer);
+    const invalid = checkBan(ban) ?? (known && checkName(ban, known));
     if (invalid) return invalid;
-    if (!issuers.has(issuer))
-      return refuse('request_invalid', `The name starts with "${issuer}", which is no issuer in the policy.`);
+    if (!known) return refuse('request_invalid', `The name starts with "${issuer}", which is no issuer in the policy.`);
     if (ban.offer !== undefined && !offers.has(ban.offer))
       return refuse('request_invalid', 'The policy has no such offer.');
 
     const tag = tenantTag(tenant);
     const change = { event: 'ban_imposed', ...author, ...ban };
     await this.#book.list(tag);
+    const untilAt = forMs ? Math.floor(this.#store.now(tag)) + forMs : NEVER;
     const input = {
       id: accountUnder(ban),
       chain: chainDownTo(ban),
       ban: JSON.stringify({ ...ban, ...author }),
       change: JSON.stringify(change),
-      forMs,
+      untilAt,
     };
-    return this.#book.commit(BAN, tag, input, (entry: BanEntry) => {
-      const inForce = toBan(entry);
-      this.#recorder.change({ ...change, tenant, until: inForce.until });
-      return inForce;
-    });
+    const tell = (): void => this.#recorder.change({ ...change, tenant, until: endOf(untilAt) });
+    const entry = await this.#book.commit<BanEntry>(BAN, tag, input, tell);
+    return isRefusal(entry) ? entry : toBan(entry);
   }
 
   async lift(ban: Ban, author: Author): Promise<Ban | Refusal> {
@@ -180,11 +195,9 @@ export class Overseer implements Oversight {
     const ids = [accountUnder(ban), ...offers.map((offer) => accountUnder({ ...ban, offer }))];
     const { tenant } = namesOf(ban.name);
     const change = { event: 'ban_lifted', ...author, ...ban };
-    return this.#book.commit(LIFT, tenantTag(tenant), { ids, change: JSON.stringify(change) }, (lifted: boolean) => {
-      if (!lifted) return refuse('not_found', `No ban is in force on this ${ban.level}.`);
-      this.#recorder.change({ ...change, tenant });
-      return ban;
-    });
+    const tell = (): void => this.#recorder.change({ ...change, tenant });
+    const lifted = await this.#book.commit(LIFT, tenantTag(tenant), { ids, change: JSON.stringify(change) }, tell);
+    return isRefusal(lifted) ? lifted : ban;
   }
 
   async bans(): Promise<BanInForce[]> {
@@ -208,22 +221,21 @@ export class Overseer implements Oversight {
   async #setTerms(
     script: Script,
     event: string,
-    id: string,
+    record: ContractRecord,
     author: Author,
     terms: Terms,
     more: object,
   ): Promise<Contract | Refusal> {
+    const id = record.contract;
     const change = { event, ...author, terms: describeTerms(terms) };
     const input = {
       id: accountOf(id),
       budget: terms.budget ?? {},
       change: JSON.stringify({ ...change, contract: id }),
-      audited: true,
       ...more,
     };
-    return this.#book.commit(script, tagOf(id), input, (view: View) => {
-      this.#recorder.change({ ...change, ...eventNames(view.record) });
-      return toContract(view);
-    });
+    const tell = (): void => this.#recorder.change({ ...change, ...eventNames(record) });
+    const view = await this.#book.commit<View>(script, tagOf(id), input, tell);
+    return isRefusal(view) ? view : toContract(view);
   }
 }

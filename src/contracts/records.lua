@@ -86,10 +86,10 @@ local function addTo(chain, lastPlace, field, amount)
 end
 
 local function audit()
-  appendAudit(input.bySelf and OWN_AUDIT or AUDIT, input.change)
+  appendAudit(input.bySelf and OWN_AUDIT or AUDIT, input.change, input.call)
 end
 
--- Puts the change into the contract's history. Only operators' changes go into the audit stream as well, so that an agent
+-- Puts the change into the contract's history. Only committed changes go into the audit stream as well, so that an agent
 -- cannot push them out of it.
 local function remember(id)
   local history = (redis.call('HGET', RECORDS, 'h' .. id) or '') .. now .. ' ' .. input.change .. '\n'
@@ -97,7 +97,7 @@ local function remember(id)
     history = sub(history, string.find(history, '\n', -HISTORY_BYTES, true) + 1)
   end
   redis.call('HSET', RECORDS, 'h' .. id, history)
-  if input.audited then
+  if input.call then
     audit()
   end
 end

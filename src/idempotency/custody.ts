@@ -1,5 +1,6 @@
 // What operators see of the store: how full it is, and the keys whose outcome nobody knows.
 import { Gauge, type Registry } from 'prom-client';
+import { commit } from '../contracts/commit.ts';
 import type { Author } from '../contracts/service.ts';
 import type { PolicySource } from '../policy/model.ts';
 import type { UnknownKey } from '../protocol/operator.ts';
@@ -19,6 +20,8 @@ const USAGE = loadScript('./usage.lua', import.meta.url);
 const STEP = 128;
 const HANDLE = /^([0-9a-z]{1,32})-([0-9a-f]{32})$/;
 const NOT_FOUND = refuse('not_found', 'No key has this id. It may have expired, or been released.');
+const notUnknown = (state: string): Refusal =>
+  refuse('state_conflict', `The key is ${state}, so its outcome is not unknown.`);
 
 /** The first line of an entry. See entries.lua. */
 interface Entry {
@@ -58,19 +61,21 @@ export class Custody {
     const [, tag, id] = HANDLE.exec(handle) ?? [];
     const seen = tag && id && (await this.#store.client.get(keys.entry(tag, id)));
     if (!seen) return NOT_FOUND;
-    const { workload, contract, key, request_id } = JSON.parse(readEntry(seen).about ?? '{}');
-    const terms = { id: handle, key, request_id };
-    const change = { event: 'idempotency_released', ...author, contract, name: workload, terms };
-    const input = JSON.stringify({ id, change: JSON.stringify(change) });
-    const result = (await this.#store.run(FORGET, entryKeys({ tag, id }), [input], { durable: true })).toString();
-    if (result === 'missing') return NOT_FOUND;
-    if (!result.startsWith('{'))
-      return refuse('state_conflict', `The key is ${result}, so its outcome is not unknown.`);
-
-    const released = describe({ tag, id }, readEntry(result));
-    const { key: _, ...facts } = released;
-    this.#events.change({ event: change.event, ...author, ...facts });
-    return released;
+    const entry = readEntry(seen);
+    if (entry.done) return notUnknown('done');
+    const released = describe({ tag, id }, entry);
+    const { key, ...facts } = released;
+    const terms = { id: handle, key, request_id: facts.request_id };
+    const change = { event: 'idempotency_released', ...author, contract: facts.contract, name: facts.workload, terms };
+    return commit(this.#store, {
+      script: FORGET,
+      tag,
+      keys: entryKeys({ tag, id }),
+      input: { id, change: JSON.stringify(change) },
+      stream: keys.audit(tag),
+      read: (reply) => (reply === 'released' ? released : reply === 'missing' ? NOT_FOUND : notUnknown(reply)),
+      tell: () => this.#events.change({ event: change.event, ...author, ...facts }),
+    });
   }
 
   /** Every replica reports the same figures, which are Redis's. While Redis is away it reports none. */

@@ -1,3 +1,5 @@
+import { unescape as unescapePart } from 'node:querystring';
+
 /**
  * Who a contract belongs to. Each name holds the one above it (`issuer:tenant/sub#task`), is unique across issuers,
  * and is printable ASCII, so it can stand in a header as it is.
@@ -29,4 +31,10 @@ export function nameWorkload(issuer: string, sub: string, parts: { tenant?: stri
 export function namesOf(workload: string): Names {
   const before = (mark: RegExp): string => workload.split(mark, 1)[0] ?? '';
   return { issuer: before(/[:/]/), tenant: before(/\//), subject: before(/#/), workload };
+}
+
+/** The reverse of `nameWorkload`, for a name at any level. A part that it lacks is empty. */
+export function partsOf(name: string): { tenant: string; sub: string; task: string } {
+  const [, tenant = '', sub = '', task = ''] = /^[^:/]*:?([^/]*)\/?([^#]*)#?(.*)$/.exec(name) ?? [];
+  return { tenant: unescapePart(tenant), sub: unescapePart(sub), task: unescapePart(task) };
 }
