@@ -1,4 +1,4 @@
-import type { Discovery, TokenReply } from '../protocol/contract.ts';
+import type { Contract, Discovery, TokenReply } from '../protocol/contract.ts';
 import { JWT_BEARER_GRANT, PATHS } from '../protocol/names.ts';
 import { errorFrom, reasonOf } from './errors.ts';
 import type { Settings } from './options.ts';
@@ -34,11 +34,11 @@ export class AgentApi {
   }
 
   discover(signal?: AbortSignal): Promise<Discovery> {
-    return this.#call(PATHS.discovery, async () => ({}), signal);
+    return this.#call<Discovery>(PATHS.discovery, 'idempotency', async () => ({}), signal);
   }
 
   /** `path` is what follows /admission/contracts. */
-  contracts<T>(method: string, path: string, signal?: AbortSignal, body?: object): Promise<T> {
+  contracts<T extends Contract>(method: string, path: string, signal?: AbortSignal, body?: object): Promise<T> {
     const init = async (): Promise<RequestInit> => {
       const credential = await this.#credential();
       const headers = {
@@ -47,7 +47,7 @@ export class AgentApi {
       };
       return { method, headers, body: body && JSON.stringify(body) };
     };
-    return this.#call(PATHS.contracts + path, init, signal);
+    return this.#call<T>(PATHS.contracts + path, 'budget', init, signal);
   }
 
   async token(contract: string, scope: string, signal?: AbortSignal): Promise<TokenReply> {
@@ -56,21 +56,28 @@ export class AgentApi {
       body: new URLSearchParams({ grant_type: JWT_BEARER_GRANT, assertion: await this.#credential(), contract, scope }),
       headers: this.#settings.dpop ? { dpop: await this.prove('POST', url) } : {},
     });
-    const reply = await this.#call<TokenReply>(PATHS.token, init, signal);
+    const reply = await this.#call<TokenReply>(PATHS.token, 'access_token', init, signal);
     this.#assertion = reply.assertion ?? this.#assertion;
     return reply;
   }
 
   /** Empty where a client certificate is the credential. */
   async #credential(): Promise<string> {
-    const { credential = '' } = this.#settings;
-    const jwt = String(this.#assertion ?? (typeof credential === 'function' ? await credential() : credential)).trim();
+    const { credential } = this.#settings;
+    const given = this.#assertion ?? (await (typeof credential === 'function' ? credential() : credential));
+    const jwt = String(given ?? '').trim();
     // fetch would refuse it too, with an error that quotes the secret.
     if (/[^!-~]/.test(jwt)) throw new TypeError('The credential is not a JWT: it has spaces or line breaks inside');
     return jwt;
   }
 
-  async #call<T>(path: string, init: (url: URL) => Promise<RequestInit>, signal?: AbortSignal): Promise<T> {
+  /** `member` is one that admitd's answer has, and another server's is unlikely to. */
+  async #call<T>(
+    path: string,
+    member: keyof T,
+    init: (url: URL) => Promise<RequestInit>,
+    signal?: AbortSignal,
+  ): Promise<T> {
     const { site, fetch, retryForMs } = this.#settings;
     const url = new URL(path, site);
     const prepare = async () => {
@@ -84,7 +91,9 @@ export class AgentApi {
 
     const reason = reasonOf(response);
     if (reason) throw await errorFrom(reason, response);
-    if (response.ok && response.headers.get('content-type')?.includes('json')) return (await response.json()) as T;
+    const isJson = response.ok && response.headers.get('content-type')?.includes('json');
+    const reply = isJson ? ((await response.json()) as T | null) : null;
+    if (reply?.[member] !== undefined) return reply;
     await discard(response);
     throw new Error(`${url} answered ${response.status}, and not as admitd does. Is the site's URL right?`);
   }

@@ -40,7 +40,7 @@ export function createClient(options: ClientOptions): Client {
 function clientOf(session: Session): Client {
   const { settings } = session;
   const { site, fetch: plainFetch } = settings;
-  const origins = new Set([site, ...(settings.origins ?? [])].map((url) => new URL(url).origin));
+  const origins = new Set([site, ...settings.origins].map(({ origin }) => origin));
   const sender = new Sender(session);
 
   /** Follows redirects itself: each hop needs its own proof, and fetch would carry Admission-Token anywhere. */

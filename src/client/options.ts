@@ -53,17 +53,49 @@ export interface ClientOptions extends Terms {
 
 const DEFAULTS = { dpop: true, retryForMs: 60_000, readAheadBytes: 32 * 2 ** 20, abandonAfterMs: 30_000 };
 
-export type Settings = ClientOptions & typeof DEFAULTS & { readonly site: URL; readonly fetch: typeof fetch };
+export type Settings = Omit<ClientOptions, 'origins'> &
+  typeof DEFAULTS & { readonly site: URL; readonly origins: readonly URL[]; readonly fetch: typeof fetch };
+
+const NAMES = Object.keys({
+  ...DEFAULTS,
+  site: 0,
+  credential: 0,
+  assertion: 0,
+  offer: 0,
+  purpose: 0,
+  scope: 0,
+  budget: 0,
+  ttl: 0,
+  contract: 0,
+  renew: 0,
+  origins: 0,
+  onPending: 0,
+  fetch: 0,
+} satisfies Record<keyof ClientOptions, unknown>);
+
+function urlOf(name: string, given: unknown): URL {
+  const url = URL.parse(String(given));
+  if (url?.username || url?.password) throw new TypeError(`${name} cannot hold a user name or password`);
+  if (url && /^https?:$/.test(url.protocol)) return url;
+  throw new TypeError(`${name} must be a URL such as https://api.example.com, not "${given}"`);
+}
 
 export function settingsOf(options: ClientOptions): Settings {
-  const site = URL.parse(String(options.site));
-  if (!site || !/^https?:$/.test(site.protocol)) {
-    throw new TypeError(`site must be a URL such as https://api.example.com, not "${options.site}"`);
-  }
-  if ((options.offer === undefined) === (options.contract === undefined)) {
+  const given = Object.fromEntries(Object.entries(options ?? {}).filter(([, value]) => (value ?? '') !== ''));
+  // A misspelt `budget` or `scope` would otherwise ask for the whole offer.
+  const unknown = Object.keys(given).find((name) => !NAMES.includes(name));
+  if (unknown) throw new TypeError(`There is no option "${unknown}"; choose from ${NAMES.toSorted().join(', ')}`);
+  const site = urlOf('site', given.site);
+  const origins = [given.origins ?? []].flat().map((origin) => urlOf('Each of origins', origin));
+  if (!given.offer === !given.contract) {
     throw new TypeError('Give either offer, to agree a contract, or contract, to use one that exists');
   }
-  const given = Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined));
+  for (const [name, usual] of Object.entries({ ...DEFAULTS, renew: true })) {
+    const value = given[name] ?? usual;
+    if (typeof value === typeof usual && value >= 0) continue;
+    const kind = typeof usual === 'number' ? 'a number of 0 or more' : 'true or false';
+    throw new TypeError(`${name} must be ${kind}, not ${typeof value === 'string' ? `"${value}"` : value}`);
+  }
   // The global fetch is taken now, so that the client's own can be installed in its place.
-  return { ...DEFAULTS, renew: options.ttl === undefined, fetch: globalThis.fetch, ...given, site };
+  return { ...DEFAULTS, renew: given.ttl === undefined, fetch: globalThis.fetch, ...given, site, origins };
 }

@@ -63,7 +63,7 @@ export class Session {
   );
 
   /** Makes a call about the contract. */
-  call<T>(method: string, path: string, signal?: AbortSignal, body?: object): Promise<T> {
+  call<T extends Contract>(method: string, path: string, signal?: AbortSignal, body?: object): Promise<T> {
     return this.#watch(this.#api.contracts<T>(method, `/${encodeURIComponent(this.id ?? '')}${path}`, signal, body));
   }
 

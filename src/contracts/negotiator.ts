@@ -6,7 +6,7 @@ import { throttle } from '../admission/throttle.ts';
 import { ACTIVE, rejectionFor } from '../admission/verdicts.ts';
 import { namesOf, type Workload } from '../identity/workload.ts';
 import type { Offer, PolicySource } from '../policy/model.ts';
-import { isWithin } from '../policy/scope.ts';
+import { describeExcess, isWithin } from '../policy/scope.ts';
 import { MAX_DEPTH } from '../protocol/contract.ts';
 import { isRefusal, type Refusal, refuse } from '../protocol/reasons.ts';
 import { accountOf, randomId, tagOf, tenantTag } from '../redis/ids.ts';
@@ -116,7 +116,7 @@ export class Negotiator implements Negotiation {
     const offer = this.#policy.current.offers.get(name);
     if (!offer?.isOpenTo(holder.issuer, holder.sub, holder.claims)) return NOT_OFFERED;
     if (terms.scope && !isWithin(terms.scope, offer.scope))
-      return refuse('out_of_scope', "The scope must lie within the offer's.");
+      return refuse('out_of_scope', `The scope is wider than the offer's: ${describeExcess(terms.scope, offer.scope)}`);
     const tag = tenantTag(holder.tenant);
     const [throttled] = await Promise.all([this.#throttle(holder.workload, 'negotiations'), this.#book.list(tag)]);
     if (throttled) return throttled;
@@ -154,7 +154,7 @@ export class Negotiator implements Negotiation {
     const { ancestors, workload, offer, scope } = parent.view.record;
     if (ancestors.length >= MAX_DEPTH) return refuse('depth_exceeded');
     if (terms.scope && !isWithin(terms.scope, scope))
-      return refuse('out_of_scope', "A child's scope must lie within its parent's.");
+      return refuse('out_of_scope', `The scope is wider than the parent's: ${describeExcess(terms.scope, scope)}`);
 
     const id = randomId();
     const { tag, name: chain } = chainOf(parent.view.record);

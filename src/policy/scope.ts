@@ -1,4 +1,5 @@
 import type { ScopeEntry } from '../protocol/contract.ts';
+import { describeScope } from '../protocol/display.ts';
 import type { RouteMatch, Target } from './model.ts';
 import { matchesPath } from './path.ts';
 
@@ -34,6 +35,12 @@ export function encloses(outer: RouteMatch, inner: RouteMatch): boolean {
 /** An undefined item stands for all of them, which only an absent list allows. */
 const allows = (items: readonly string[] | undefined, item: string | undefined): boolean =>
   items === undefined || (item !== undefined && items.includes(item));
+
+/** Which entry of a scope that is not within `outer` is too wide, and what there is to choose from. */
+export function describeExcess(inner: readonly ScopeEntry[], outer: readonly ScopeEntry[]): string {
+  const wide = inner.find((entry) => !isWithin([entry], outer)) as ScopeEntry;
+  return `"${describeScope(wide)}" is not within "${outer.map(describeScope).join('; ')}".`;
+}
 
 /** Whether `outer` allows all that `inner` does. One inner entry's methods and tools may come from several outer ones. */
 export function isWithin(inner: readonly ScopeEntry[], outer: readonly ScopeEntry[]): boolean {

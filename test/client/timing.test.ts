@@ -101,7 +101,7 @@ test.each([
 test('approval is awaited even while the site has no room for a long poll', async () => {
   const approvedAt = Date.now() + 600_000;
   const fetch = async ({ search }) =>
-    search ? refusal('in_flight_exceeded') : Response.json({ id: 'c', budget: {}, state: stateNow() });
+    search ? refusal('in_flight_exceeded') : Response.json({ idempotency: {}, id: 'c', budget: {}, state: stateNow() });
   const stateNow = () => (Date.now() < approvedAt ? 'pending' : 'active');
   expect((await settled(scripted(() => new Response(), { fetch }).ready())).state).toBe('active');
 });
