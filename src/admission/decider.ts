@@ -88,7 +88,7 @@ export class Decider {
     const { recorder, brake } = this.#parts;
     const policy = this.#parts.policy.current;
     const startedAt = performance.now();
-    const target = forgery ?? readTarget(request);
+    const target = forgery ?? readTarget(request, policy);
     const rules = isRefusal(target) ? undefined : policy.rulesFor(target);
     const facts = factsOf(request, rules?.shadow ?? policy.shadow, rules && classOf(rules, target as Target));
 

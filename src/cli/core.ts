@@ -28,7 +28,7 @@ import { openStore } from './redis-options.ts';
 import type { ServeFlags } from './serve.ts';
 
 function openPolicy(
-  { policy: file, wiring }: ServeFlags,
+  { policy: file, wiring, local }: ServeFlags,
   log: Logger,
   registry: Registry,
 ): ReturnType<typeof watchPolicy> {
@@ -47,6 +47,7 @@ function openPolicy(
   for (const result of ['loaded', 'refused']) reloads.inc({ result }, 0);
   return watchPolicy(file, {
     wiring,
+    local,
     onReload(error) {
       reloads.inc({ result: error ? 'refused' : 'loaded' });
       stale.set(error ? 1 : 0);

@@ -1,4 +1,4 @@
-import { Command } from 'commander';
+import { Command, Option } from 'commander';
 import type { Wiring } from '../protocol/request.ts';
 import { type Address, listener, parseOrigin, setting, wiringOption } from './flags.ts';
 import { type OperatorFlags, operatorOptions } from './operator-options.ts';
@@ -8,6 +8,7 @@ export interface ServeFlags extends OperatorFlags, RedisFlags {
   readonly policy: string;
   readonly signingKeys?: string;
   readonly wiring: Wiring;
+  readonly local?: boolean;
   readonly grpc: Address;
   readonly agent: Address;
   readonly operator: Address;
@@ -28,6 +29,7 @@ const options = [
   setting('--policy <file>', 'the policy file, which is reloaded when it changes').makeOptionMandatory(),
   setting('--signing-keys <file>', 'the file from "admitd keys generate", the same on every replica'),
   wiringOption(),
+  new Option('--local', 'for "admitd dev" alone: a loopback Host stands for the site').hideHelp(),
   listener('grpc', 'ext_authz, ext_proc and gRPC health, for Envoy alone', 9001),
   listener('agent', 'the agent API, for Envoy alone', 9002),
   listener('operator', 'the operator API and the console', 9003),

@@ -80,13 +80,13 @@ export async function runDemo(site: DemoSite, print: (line: string) => void): Pr
 export function curlLines({ edge, operator, operatorToken, issuerUrl }: DemoSite): string[] {
   const member = (name: string): string => `node -p 'JSON.parse(fs.readFileSync(0)).${name}'`;
   return [
-    `curl -s ${edge}/docs/intro`,
+    `curl -s ${edge}/docs/intro; echo`,
     `JWT=$(curl -s "${issuerUrl}?task=by-hand-$(date +%s)")`,
     `ID=$(curl -s ${edge}${PATHS.contracts} -H "Authorization: Bearer $JWT" -H 'Content-Type: application/json' -d '{"offer":"docs","purpose":"Trying it by hand"}' | ${member('id')})`,
     `TOKEN=$(curl -s ${edge}${PATHS.token} -d grant_type=${JWT_BEARER_GRANT} -d "assertion=$JWT" -d "contract=$ID" | ${member('access_token')})`,
     `curl -si ${edge}/docs/intro -H "Authorization: Bearer $TOKEN"`,
-    `curl -s ${edge}/orders -H "Authorization: Bearer $TOKEN"`,
-    `curl -s ${operator}/v1/contracts/$ID/revoke -H 'Authorization: Bearer ${operatorToken}' -H 'Content-Type: application/json' -d '{"reason":"Done"}'`,
-    `curl -s ${edge}/docs/intro -H "Authorization: Bearer $TOKEN"`,
+    `curl -s ${edge}/orders -H "Authorization: Bearer $TOKEN"; echo`,
+    `curl -s ${operator}/v1/contracts/$ID/revoke -H 'Authorization: Bearer ${operatorToken}' -H 'Content-Type: application/json' -d '{"reason":"Done"}'; echo`,
+    `curl -s ${edge}/docs/intro -H "Authorization: Bearer $TOKEN"; echo`,
   ];
 }

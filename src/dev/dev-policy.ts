@@ -1,5 +1,5 @@
 // Which policy file the replicas of `admitd dev` run, and whether the sample issuer can sign for it.
-import { copyFileSync, existsSync, renameSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { readDocument } from '../policy/document.ts';
 import { loadPolicy, readPolicyText } from '../policy/load.ts';
@@ -17,6 +17,9 @@ export interface DevPolicy {
   /** Where workload JWTs can be had. */
   readonly issuerUrl?: string;
 }
+
+/** The sample's slots and its route for keys. */
+const NEEDS_EXT_PROC = /in_flight: \d+, |^.*idempotency:.*\n/gm;
 
 const pointer = (path?: readonly string[]): string | undefined =>
   path?.map((step) => `/${step.replaceAll('~', '~0').replaceAll('/', '~1')}`).join('');
@@ -44,7 +47,8 @@ function mirror(source: string, policy: PolicySource, keysFile: string): string 
 export async function samplePolicy(wiring: Wiring): Promise<DevPolicy> {
   const signer = await createSigner();
   const file = join(dirname(signer.keysFile), 'policy.yaml');
-  copyFileSync(new URL('./sample-policy.yaml', import.meta.url), file);
+  const sample = readFileSync(new URL('./sample-policy.yaml', import.meta.url), 'utf8');
+  writeFileSync(file, wiring === 'authz' ? sample.replace(NEEDS_EXT_PROC, '') : sample);
   return { source: file, file, issuerUrl: await startSampleIssuer(signer, watchPolicy(file, { wiring })) };
 }
 

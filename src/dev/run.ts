@@ -1,7 +1,7 @@
 // `admitd dev`: the local stack, with a sample for whatever the user did not give.
 import { once } from 'node:events';
-import { readFileSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { accessSync, constants, existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { rootCertificates } from 'node:tls';
 import type { EnvoyOptions } from '../envoy/config/options.ts';
 import { isLoopback } from '../policy/host.ts';
@@ -26,6 +26,9 @@ export interface DevFlags {
   readonly json?: boolean;
 }
 
+/** A replica's warnings and errors. It starts without Redis or an issuer's keys, and says so only in its log. */
+const TROUBLE = /^\{"level":[4-6]0,/;
+
 const print = (line: string): void => void process.stdout.write(`${line}\n`);
 const warn = (line: string): void => void process.stderr.write(`${line}\n`);
 
@@ -44,6 +47,14 @@ function originOptions(url: URL): EnvoyOptions['origin'] {
   return { url, rewriteHost, ca };
 }
 
+function checkEventsFile(file: string): void {
+  try {
+    accessSync(existsSync(file) || file === '' ? file : dirname(file), constants.W_OK);
+  } catch (error) {
+    throw new Error(`--events: cannot write to "${file}": ${(error as Error).message}`);
+  }
+}
+
 function printJson({ edge, operatorToken, redisUrl, replicas }: Stack, { issuerUrl }: DevPolicy): void {
   print(
     JSON.stringify({
@@ -57,7 +68,7 @@ function printJson({ edge, operatorToken, redisUrl, replicas }: Stack, { issuerU
   );
 }
 
-function printSummary(stack: Stack, policy: DevPolicy, origin: URL, flags: DevFlags): void {
+function printSummary(stack: Stack, policy: DevPolicy, origin: URL, eventsFile?: string): void {
   const operator = stack.replicas[0]?.operator;
   const rows = {
     Edge: `${stack.edge} (Envoy, in front of ${origin.origin})`,
@@ -67,7 +78,7 @@ function printSummary(stack: Stack, policy: DevPolicy, origin: URL, flags: DevFl
       ? `curl '${policy.issuerUrl}?sub=my-agent&task=1'`
       : "from the policy's issuers; to have them signed here instead, add --sample-issuer",
     Metrics: stack.replicas.map(({ metrics }) => `${metrics}/metrics`).join(' '),
-    Events: flags.events ?? 'below',
+    Events: eventsFile ?? 'below',
   };
   print('admitd is running. Ctrl-C stops everything.\n');
   for (const [name, value] of Object.entries(rows)) print(`  ${name.padEnd(14)}${value}`);
@@ -86,6 +97,11 @@ async function demonstrate({ edge, operatorToken, replicas }: Stack, { issuerUrl
 export async function runDev(flags: DevFlags): Promise<void> {
   // A reader that has what it wanted, as `| head -1` has, is no reason to stop.
   for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
+  if (flags.demo && flags.wiring === 'authz') {
+    throw new Error('--demo fills slots and cuts streams, which --wiring authz cannot: leave one of the two out');
+  }
+  const eventsFile = flags.events ?? (process.env.ADMITD_EVENTS || undefined);
+  if (eventsFile !== undefined) checkEventsFile(eventsFile);
   const port = flags.port || (await freePort());
   const policy = await choosePolicy(flags);
   const origin = flags.origin ?? new URL(await startSampleOrigin());
@@ -94,8 +110,8 @@ export async function runDev(flags: DevFlags): Promise<void> {
   let drained: Promise<unknown> | undefined;
   /** A blocked stdout holds the replicas' own output up, so that they drop events and count them. */
   function forward(line: string, stream: 'stdout' | 'stderr', source: string): Promise<unknown> | undefined {
+    if (stream === 'stderr' && (isAnnounced || TROUBLE.test(line))) return void warn(`${source}: ${line}`);
     if (!isAnnounced) return undefined;
-    if (stream === 'stderr') return void warn(`${source}: ${line}`);
     print(line);
     if (!process.stdout.writableNeedDrain) return undefined;
     drained ??= once(process.stdout, 'drain')
@@ -117,8 +133,9 @@ export async function runDev(flags: DevFlags): Promise<void> {
     port,
     replicas: flags.replicas,
     wiring: flags.wiring,
+    serveFlags: ['--local'],
     redis: flags.redis,
-    eventsFile: flags.events,
+    eventsFile,
     operatorToken: process.env.ADMITD_OPERATOR_TOKEN || undefined,
     onLine: forward,
     onDeath(source, how) {
@@ -132,7 +149,7 @@ export async function runDev(flags: DevFlags): Promise<void> {
   try {
     if (flags.demo) await demonstrate(stack, policy);
     if (flags.json) printJson(stack, policy);
-    else printSummary(stack, policy, origin, flags);
+    else printSummary(stack, policy, origin, eventsFile);
     isAnnounced = true;
     const fault = await ended;
     if (fault) throw fault;

@@ -33,6 +33,8 @@ const ALREADY_CHECKED: Report = { error() {}, warn() {}, lineOf: () => 0 };
 
 export interface LoadOptions {
   readonly wiring?: Wiring;
+  /** The site runs on loopback, under none of its own names. */
+  readonly local?: boolean;
 }
 
 export function formatFinding(file: string, { line, column, key, message }: Finding): string {
@@ -67,10 +69,14 @@ const ofWholeFile = (name: string, message: string): PolicyError =>
   new PolicyError(name, [{ line: 1, column: 1, key: '', message }]);
 const TOO_LARGE = `the policy is larger than the limit of ${MAX_POLICY_BYTES / 2 ** 20}MiB`;
 
+function mainHostOf({ site, hosts }: PolicyFile): string | undefined {
+  return hosts.find((host) => host === URL.parse(site)?.hostname) ?? hosts[0];
+}
+
 function build(
   file: PolicyFile,
   folder: string,
-  wiring: Wiring,
+  { wiring = 'both', local }: LoadOptions,
   report: Report,
 ): Pick<Compiled, 'policy' | 'routes' | 'table'> {
   const issuers = file.issuers.flatMap((entry, index) => (entry ? [buildIssuer(entry, index, folder, report)] : []));
@@ -82,6 +88,7 @@ function build(
   const policy: Policy = {
     site: file.site,
     hosts: [...new Set(file.hosts)],
+    localHost: local ? mainHostOf(file) : undefined,
     shadow: table.shadow,
     cors: file.cors,
     issuers: new Map(issuers.map((issuer) => [issuer.name, issuer])),
@@ -97,7 +104,7 @@ function build(
 }
 
 /** Throws a PolicyError that lists every mistake. Files that the policy names are relative to `name`. */
-export function compilePolicy(text: string, name: string, { wiring = 'both' }: LoadOptions = {}): Compiled {
+export function compilePolicy(text: string, name: string, options: LoadOptions = {}): Compiled {
   if (text.length > MAX_POLICY_BYTES) throw ofWholeFile(name, TOO_LARGE);
   if (text.includes('\0')) throw ofWholeFile(name, 'the file is not text: save it as UTF-8');
   const { value, errors, at } = readDocument(text);
@@ -121,13 +128,13 @@ export function compilePolicy(text: string, name: string, { wiring = 'both' }: L
   }
 
   const file = parsed.data ?? salvage(value);
-  const { policy, routes, table } = build(file, dirname(resolve(name)), wiring, report);
+  const { policy, routes, table } = build(file, dirname(resolve(name)), options, report);
   checkIssuerNames(value, file, routes, report);
   checkHosts(file, routes, report);
   checkTies(routes, report);
   checkBypass(routes, report);
   if (routes.length === file.routes.length) checkTools(policy, report);
-  if (wiring === 'authz') checkAuthzWiring(file, routes, report);
+  if (options.wiring === 'authz') checkAuthzWiring(file, routes, report);
   if (errors.length > 0) throw new PolicyError(name, inFileOrder(errors));
   return { policy, file, routes, table, report, warnings };
 }
@@ -157,10 +164,10 @@ export function parsePolicy(text: string, name: string, options?: LoadOptions): 
 }
 
 /** As `parsePolicy`, with all but the last step done off the event loop. */
-export async function parsePolicyAside(text: string, name: string, { wiring = 'both' }: LoadOptions): Promise<Policy> {
+export async function parsePolicyAside(text: string, name: string, { wiring, local }: LoadOptions): Promise<Policy> {
   const worker = new Worker(CHECKER, { workerData: { text, name, options: { wiring } } });
   const [file] = (await once(worker, 'message')) as [PolicyFile];
-  return build(file, dirname(resolve(name)), wiring, ALREADY_CHECKED).policy;
+  return build(file, dirname(resolve(name)), { wiring, local }, ALREADY_CHECKED).policy;
 }
 
 export function loadPolicy(name: string, options?: LoadOptions): Policy {

@@ -145,6 +145,8 @@ export interface Policy {
   readonly site: string;
   /** Empty where any host is served. */
   readonly hosts: readonly string[];
+  /** Under `admitd dev`: the one of `hosts` that a request to a loopback address is taken to be for. */
+  readonly localHost?: string;
   /** Whether the whole site is in shadow: no route enforces. */
   readonly shadow: boolean;
   /** The origins whose scripts may call the site. */

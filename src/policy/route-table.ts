@@ -1,3 +1,4 @@
+import type { OperationClass } from '../protocol/contract.ts';
 import { refuse } from '../protocol/reasons.ts';
 import type { Rules, Target } from './model.ts';
 import { kindOf, type Match, type RequestKind, type Resolution, resolve } from './resolve.ts';
@@ -37,7 +38,7 @@ export class RouteTable implements Visitor {
   readonly #ranks: ReadonlyMap<Route, string>;
   readonly #site: Settings;
   readonly #hosts: ReadonlySet<string>;
-  readonly #offSite: Rules;
+  readonly #offSite: Readonly<Record<OperationClass, Rules>>;
   #none: Combination = {};
   #combinations = 0;
 
@@ -47,18 +48,20 @@ export class RouteTable implements Visitor {
     this.#site = site;
     this.#hosts = new Set(hosts);
     const shadow = site.mode === 'shadow' && routes.every(({ settings }) => settings.mode !== 'enforce');
-    this.#offSite = { ...resolve([], 'upgrade', site).rules, shadow, refusal: UNKNOWN_HOST };
+    const mutate = { ...resolve([], 'upgrade', site).rules, shadow, refusal: UNKNOWN_HOST };
+    this.#offSite = { mutate, read: { ...mutate, class: 'read' } };
   }
 
   /** Whether no route enforces. */
   get shadow(): boolean {
-    return this.#offSite.shadow;
+    return this.#offSite.read.shadow;
   }
 
   rulesFor(target: Target): Rules {
-    if (this.#hosts.size > 0 && !this.#hosts.has(target.host)) return this.#offSite;
-    const found = this.#find(target.method, target.host, target.path);
     const kind = kindOf(target.method, target.upgrade);
+    if (this.#hosts.size > 0 && !this.#hosts.has(target.host))
+      return this.#offSite[kind === 'safe' ? 'read' : 'mutate'];
+    const found = this.#find(target.method, target.host, target.path);
     found.rules ??= {};
     found.rules[kind] ??= resolve(this.#matches(found), kind, this.#site).rules;
     return found.rules[kind];
@@ -67,7 +70,8 @@ export class RouteTable implements Visitor {
   /** The rules of `rulesFor`, with the routes that they come from. */
   trace(target: Target): Resolution {
     const rules = this.rulesFor(target);
-    const matches = rules === this.#offSite ? [] : this.#matches(this.#find(target.method, target.host, target.path));
+    const matches =
+      rules.refusal === UNKNOWN_HOST ? [] : this.#matches(this.#find(target.method, target.host, target.path));
     return { rules, sources: resolve(matches, kindOf(target.method, target.upgrade), this.#site).sources };
   }
 

@@ -4,8 +4,8 @@ import { unescape as decodeLeniently } from 'node:querystring';
 import { HEADERS, TOKEN_PREFIX } from '../protocol/names.ts';
 import { type Refusal, refuse } from '../protocol/reasons.ts';
 import type { EdgeRequest, RequestHeaders } from '../protocol/request.ts';
-import { readHost } from './host.ts';
-import type { Target } from './model.ts';
+import { isLoopback, readHost } from './host.ts';
+import type { Policy, Target } from './model.ts';
 import { readPath } from './path.ts';
 
 const METHOD = /^[A-Z][A-Z_-]{0,31}$/;
@@ -56,11 +56,12 @@ function overridesMethod(query: string, method: string): boolean {
 
 const ambiguous = (detail: string): Refusal => refuse('request_ambiguous', detail);
 
-export function readTarget(request: EdgeRequest): Target | Refusal {
+export function readTarget(request: EdgeRequest, site?: Pick<Policy, 'hosts' | 'localHost'>): Target | Refusal {
   const { method, headers } = request;
   if (!METHOD.test(method)) return ambiguous('The method is not a word in capitals.');
-  const host = readHost(request.host);
-  if (host === undefined) return ambiguous('The host is not one name or address.');
+  const named = readHost(request.host);
+  if (named === undefined) return ambiguous('The host is not one name or address.');
+  const host = site?.localHost && isLoopback(named) && !site.hosts.includes(named) ? site.localHost : named;
 
   const mark = request.path.indexOf('?');
   const path = readPath(mark < 0 ? request.path : request.path.slice(0, mark));

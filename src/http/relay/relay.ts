@@ -138,7 +138,7 @@ export class Relay {
 
   /** The request's rules, if they would have it claim a key. */
   #keyedRules(request: EdgeRequest): Rules | undefined {
-    const target = readTarget(request);
+    const target = readTarget(request, this.#options.policy.current);
     const rules = isRefusal(target) ? undefined : this.#options.policy.current.rulesFor(target);
     return rules && !rules.shadow && keyRulesOf(rules, credentialOf(request.headers) !== undefined) ? rules : undefined;
   }
