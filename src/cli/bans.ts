@@ -2,6 +2,7 @@ import { Command } from 'commander';
 import type { Level } from '../protocol/contract.ts';
 import { fromNow } from '../protocol/display.ts';
 import type { BanDocument } from '../protocol/operator.ts';
+import { withUnit } from './flags.ts';
 import { operatorCommand, reasonOption } from './operator-call.ts';
 import { type Column, table } from './table.ts';
 
@@ -28,9 +29,9 @@ const bodyOf = ({ workload, subject, tenant, offer, reason, ttl }: BanFlags): Ba
 
 const withTarget = (command: Command): Command =>
   command
-    .option('--workload <name>', 'one task, such as acme/crawler#task-7')
-    .option('--subject <name>', 'all tasks of a program, such as acme/crawler')
-    .option('--tenant <name>', 'a whole organisation, such as acme')
+    .option('--workload <name>', 'one task, as contracts show it: ISSUER[:TENANT]/SUBJECT[#TASK]')
+    .option('--subject <name>', 'all tasks of a program: that name up to the #')
+    .option('--tenant <name>', 'a whole organisation: that name up to the first /')
     .option('--offer <name>', 'with --workload: this offer only')
     .addOption(reasonOption());
 
@@ -42,7 +43,7 @@ const add = operatorCommand<BanFlags>('add', async ({ api, flags, output }) => {
   output(await api.send<BanDocument>('POST', 'v1/bans', bodyOf(flags)), (ban) => table(COLUMNS, [ban]));
 })
   .description('revoke all contracts of a workload, subject or tenant, and refuse it new ones')
-  .option('--ttl <duration>', 'how long, such as 2h (default: until lifted)');
+  .option('--ttl <duration>', 'how long, such as 2h (default: until lifted)', withUnit);
 
 const lift = operatorCommand<BanFlags>('lift', async ({ api, flags, output }) => {
   const ban = await api.send<Pick<BanDocument, 'level' | 'name'>>('DELETE', 'v1/bans', bodyOf(flags));

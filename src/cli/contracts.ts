@@ -2,7 +2,7 @@ import { Command, InvalidArgumentError } from 'commander';
 import { type Contract, STATES } from '../protocol/contract.ts';
 import { formatCount, largestFirst, readScopeEntry } from '../protocol/display.ts';
 import type { ChangeDocument, ContractPage } from '../protocol/operator.ts';
-import { wholeNumber } from './flags.ts';
+import { wholeNumber, withUnit } from './flags.ts';
 import { changeLines, contractFacts, contractLines } from './listings.ts';
 import { contractPath, operatorCommand, reasonOption } from './operator-call.ts';
 import { facts } from './table.ts';
@@ -91,7 +91,7 @@ const withTerms = (command: Command): Command =>
     .option('--mutations <count>', 'how many of them may be mutations')
     .option('--in-flight <count>', 'requests open at once')
     .option('--rate <rate>', 'such as 50/s')
-    .option('--ttl <duration>', 'how long it lasts from now, such as 30m');
+    .option('--ttl <duration>', 'how long it lasts from now, such as 30m', withUnit);
 
 function addScopeEntry(text: string, entries: object[] = []): object[] {
   const entry = readScopeEntry(text);

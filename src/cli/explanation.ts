@@ -12,7 +12,7 @@ import { readTarget } from '../policy/target.ts';
 import { priceOfTool } from '../policy/tools.ts';
 import { formatDuration, formatRate } from '../policy/units.ts';
 import { CLASSES } from '../protocol/contract.ts';
-import { HEADERS } from '../protocol/names.ts';
+import { HEADERS, PATHS } from '../protocol/names.ts';
 import { isRefusal, REASONS, type Reason, type Refusal, refuse } from '../protocol/reasons.ts';
 import type { EdgeRequest } from '../protocol/request.ts';
 
@@ -153,6 +153,10 @@ export function explain(compiled: Compiled, question: Question): Explanation {
     throw new Error(
       `no offer is named ${quote(question.offer)}; ${suggest(question.offer, [...policy.offers.keys()])}`,
     );
+  }
+  const [path = ''] = question.request.path.split('?');
+  if (path === PATHS.discovery || `${path}/`.startsWith(`${PATHS.api}/`)) {
+    throw new Error(`${quote(path)} is a path of admitd's agent API: no route or offer applies to it`);
   }
   const target = readTarget(question.request);
   if (isRefusal(target)) return conclude(target, policy.shadow, []);

@@ -41,6 +41,12 @@ export function wholeNumber(least: number, most = Number.POSITIVE_INFINITY): (ty
   };
 }
 
+/** The API takes a bare number for seconds, so `--ttl 30`, meant as minutes, would end a contract for good. */
+export function withUnit(typed: string): string {
+  if (/[a-z]/i.test(typed)) return typed;
+  throw new InvalidArgumentError('Give a number and a unit, such as 90s, 30m, 2h or 7d.');
+}
+
 /** `localhost:3000` will do for `http://localhost:3000`. */
 export function parseOrigin(typed: string): URL {
   const url = URL.parse(typed.includes('://') ? typed : `http://${typed}`);

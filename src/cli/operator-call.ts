@@ -22,7 +22,7 @@ export interface Call<Flags> {
   output<T>(document: T, render: (document: T) => string[]): void;
 }
 
-function clientFor({ url, token }: CallFlags): OperatorClient {
+async function signIn({ url, token }: CallFlags): Promise<OperatorClient> {
   const base = URL.parse(url.includes('://') ? url : `http://${url.trim()}`);
   if (!base || !/^https?:$/.test(base.protocol) || base.username || base.password) {
     throw new Error('--url: expected an address such as http://127.0.0.1:9003');
@@ -30,7 +30,9 @@ function clientFor({ url, token }: CallFlags): OperatorClient {
   // The console's link can be pasted as it is.
   const credential = token?.trim() || new URLSearchParams(base.hash.slice(1)).get('token');
   if (!credential) throw new CallError(401, 'No credential: set ADMITD_OPERATOR_TOKEN, or give --token.');
-  return new OperatorClient(new URL(base.pathname.replace(/\/*$/, '/'), base), credential);
+  const api = new OperatorClient(new URL(base.pathname.replace(/\/*$/, '/'), base), credential);
+  await api.session();
+  return api;
 }
 
 /** A command with the options that reach the operator API, and an exit code for each kind of failure. */
@@ -47,7 +49,7 @@ export function operatorCommand<Flags>(name: string, run: (call: Call<Flags>) =>
       process.stdout.on('error', ({ code }: NodeJS.ErrnoException) => process.exit(code === 'EPIPE' ? 0 : 1));
       try {
         await run({
-          api: clientFor(flags),
+          api: await signIn(flags),
           flags,
           args: this.args,
           output: (document, render) => (flags.json ? printJson(document) : print(render(document))),

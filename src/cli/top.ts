@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { Option } from 'commander';
 import { busiest, formatCount, formatPerSecond, largestFirst, ratesOf, visible } from '../protocol/display.ts';
 import type { ContractUsage, UsageDocument } from '../protocol/operator.ts';
 import { CallError } from '../protocol/operator-client.ts';
@@ -82,7 +83,7 @@ export const topCommand = operatorCommand<Flags>('top', async ({ api, flags, out
   }
 })
   .description('show who is busiest over all replicas; in a terminal it refreshes until Ctrl-C')
-  .option('--window <window>', `how far back: ${WINDOWS.join(', ')}`, '1m')
+  .addOption(new Option('--window <window>', 'how far back').choices(WINDOWS).default('1m'))
   .option('--limit <count>', 'how many spenders, and how many offenders', '20')
   .option('--workloads', 'one row for each workload, with all its contracts and children')
   .option('--once', 'print once, even in a terminal');

@@ -1,6 +1,5 @@
 import type { ComponentChildren, JSX } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
-import type { Session } from '../protocol/operator.ts';
 import { CallError, OperatorClient } from '../protocol/operator-client.ts';
 import { Field, onSubmit } from './parts/form.tsx';
 import { Problem } from './parts/panel.tsx';
@@ -28,7 +27,7 @@ export function SignIn({ children }: { children: ComponentChildren }): JSX.Eleme
   async function signIn(credential: string): Promise<void> {
     const api = new OperatorClient(new URL('.', location.href), credential);
     try {
-      const session = await api.get<Session>('v1/session');
+      const session = await api.session();
       sessionStorage.setItem(STORED, credential);
       setState({ session: { ...session, api, signOut } });
     } catch (error) {

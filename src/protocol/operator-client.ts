@@ -1,5 +1,6 @@
 // How the console and the CLI call the operator API. It needs nothing but fetch.
-import type { LiveEvent } from './operator.ts';
+import type { Problem } from './contract.ts';
+import type { LiveEvent, Session } from './operator.ts';
 
 const TIMEOUT_MS = 30_000;
 /** A feed sends an empty line every few seconds, so one that is silent for this long has been lost. */
@@ -10,10 +11,12 @@ export type Query = Readonly<Record<string, string | number | boolean | undefine
 /** The API refused the call. A status of 0 means that no answer came. */
 export class CallError extends Error {
   readonly status: number;
+  readonly reason?: string;
 
-  constructor(status: number, message: string) {
+  constructor(status: number, message: string, reason?: string) {
     super(message);
     this.status = status;
+    this.reason = reason;
   }
 
   /** Whether the same call may work later. */
@@ -30,6 +33,18 @@ export class OperatorClient {
   constructor(base: URL, credential: string) {
     this.#base = base;
     this.#credential = credential;
+  }
+
+  /** Who is signed in. It also tells the operator API from the site's edge, or a server that says 200 to anything. */
+  async session(): Promise<Session> {
+    const session = await this.get<Session | null>('v1/session').catch((error: CallError) => {
+      if (error.reason !== 'not_found' && error.reason !== 'token_missing') throw error;
+    });
+    if (session?.role && session.site) return session;
+    throw new CallError(
+      0,
+      `${this.#base} is not admitd's operator API, which has a port of its own (9003 by default).`,
+    );
   }
 
   get<T>(path: string, query: Query = {}): Promise<T> {
@@ -79,8 +94,9 @@ export class OperatorClient {
       throw new CallError(0, `Cannot reach ${this.#base.origin}: ${cause}`);
     });
     if (response.ok) return response;
-    const problem = (await response.json().catch(() => undefined)) as { title?: string; detail?: string } | undefined;
-    if (problem?.title) throw new CallError(response.status, `${problem.title}. ${problem.detail ?? ''}`);
+    const problem = (await response.json().catch(() => undefined)) as Partial<Problem> | undefined;
+    if (problem?.title)
+      throw new CallError(response.status, `${problem.title}. ${problem.detail ?? ''}`, problem.reason);
     throw new CallError(0, `${this.#base.origin} answered ${response.status}, not as admitd's operator API does.`);
   }
 }

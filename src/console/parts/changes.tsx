@@ -9,6 +9,9 @@ import { Identity } from './contract-cells.tsx';
 import { Choice, Field, type Values } from './form.tsx';
 import { Text } from './panel.tsx';
 
+/** The API takes a bare number for seconds, which a person seldom means. */
+const TTL = { name: 'ttl', pattern: '.*[A-Za-z].*', title: 'A number and a unit, such as 90s, 30m, 2h or 7d' };
+
 function TermsFields({ contract: { budget } }: { contract: Contract }): JSX.Element {
   return (
     <div class="fields">
@@ -16,7 +19,7 @@ function TermsFields({ contract: { budget } }: { contract: Contract }): JSX.Elem
       <Field label="Mutations" name="mutations" placeholder={formatCount(budget.mutations)} />
       <Field label="In flight" name="in_flight" placeholder={budget.in_flight?.toString()} />
       <Field label="Rate" name="rate" placeholder={budget.rate ?? 'such as 50/s'} />
-      <Field label="Ends in" name="ttl" placeholder="such as 30m" />
+      <Field label="Ends in" placeholder="such as 30m" {...TTL} />
     </div>
   );
 }
@@ -94,7 +97,7 @@ const BAN = {
   done: 'The ban is in force.',
 } as const;
 
-const banLength = <Field label="For how long" name="ttl" placeholder="until it is lifted; or such as 2h" />;
+const banLength = <Field label="For how long" placeholder="until it is lifted; or such as 2h" {...TTL} />;
 
 /** A ban on the workload, or on one of the names that its name holds. */
 export function banAround(workload: string): Action {
