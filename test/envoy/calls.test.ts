@@ -1,15 +1,23 @@
-// The ends of a call that Envoy's ordinary traffic does not show.
+// Which calls Envoy makes, and the ends of a call that its ordinary traffic does not show.
 import { once } from 'node:events';
 import { connect } from 'node:http2';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { CHECK_PATH, PROCESS_PATH } from '../../src/envoy/protos.ts';
-import { type Site, startSite, until } from '../support/index.ts';
+import { type Site, send, startSite, until } from '../support/index.ts';
 
 let site: Site;
 
 beforeAll(async () => {
   const docs = { scope: [{ prefix: '/docs' }], budget: { in_flight: 4, requests: 100 } };
-  site = await startSite({ policy: { offers: { docs } }, replicas: 1, serveFlags: ['--drain-timeout', '100ms'] });
+  const routes = [
+    { prefix: '/status', access: 'public' },
+    { prefix: '/blog', access: 'shared' },
+  ];
+  site = await startSite({
+    policy: { routes, offers: { docs } },
+    replicas: 1,
+    serveFlags: ['--drain-timeout', '100ms'],
+  });
 });
 afterAll(() => site.stop());
 
@@ -32,6 +40,15 @@ test('a Check with no request is an error, not an allow', async () => {
 
 test.each([CHECK_PATH, PROCESS_PATH])('a message to %s that cannot be decoded is an error', async (path) => {
   expect(await statusOf(path, UNDECODABLE)).toBe(13);
+});
+
+test('a request with no slot and no body to decide opens no stream', async () => {
+  const streams = async () => (await send(site.envoy.admin, '/stats?filter=^http.edge.*streams_started$')).text.trim();
+  const { token } = await site.admit('docs');
+  for (const path of ['/status', '/blog']) expect((await site.send(path)).status).toBe(200);
+  expect(await streams()).toMatch(/: 0$/);
+  expect((await site.send('/docs', { token })).status).toBe(200);
+  expect(await streams()).toMatch(/: 1$/);
 });
 
 test('a response that outlasts the drain is cut, has its event, and frees its slot', async () => {

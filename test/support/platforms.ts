@@ -19,7 +19,10 @@ function gatewaySpec(file: string, kind: string) {
     .find((object) => object.kind === kind).spec;
 }
 
-/** Both normalise paths, set no runtime flag of admitd's, and make the relay's way back a listener like any other. */
+/**
+ * Both normalise paths, set no runtime flag of admitd's, open a stream for every request, and make the relay's way back a
+ * listener like any other.
+ */
 function asAnyPlatform({ layered_runtime, static_resources: { listeners } }) {
   delete layered_runtime.layers[0].static_layer['envoy.reloadable_features.ext_proc_graceful_grpc_close'];
   for (const listener of listeners) {
@@ -29,6 +32,7 @@ function asAnyPlatform({ layered_runtime, static_resources: { listeners } }) {
       path_with_escaped_slashes_action: 'KEEP_UNCHANGED',
       upgrade_configs: [{ upgrade_type: 'websocket' }],
     });
+    manager.http_filters = manager.http_filters.map((filter) => filter.typed_config.extension_config ?? filter);
     delete manager.request_headers_timeout;
     delete manager.max_request_headers_kb;
     delete manager.common_http_protocol_options;

@@ -89,6 +89,7 @@ static_resources:
                       grpc_service:
                         envoy_grpc:
                           cluster_name: admitd_check
+                          skip_envoy_headers: true
                         retry_policy:
                           retry_on: connect-failure,refused-stream
                           num_retries: 3
@@ -106,41 +107,70 @@ static_resources:
                         code: ServiceUnavailable
                   - name: envoy.filters.http.ext_proc
                     typed_config:
-                      "@type": type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
-                      grpc_service:
-                        envoy_grpc:
-                          cluster_name: admitd_grpc
-                        retry_policy:
-                          retry_on: connect-failure,refused-stream
-                          num_retries: 3
-                          retry_back_off:
-                            base_interval: 0.005s
-                            max_interval: 60s
-                          retry_host_predicate:
-                            - name: envoy.retry_host_predicates.previous_hosts
-                              typed_config:
-                                "@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-                          host_selection_retry_max_attempts: 32
-                      failure_mode_allow: false
-                      status_on_error:
-                        code: ServiceUnavailable
-                      processing_mode:
-                        request_header_mode: SEND
-                        response_header_mode: SKIP
-                        response_trailer_mode: SEND
-                      allow_mode_override: true
-                      mutation_rules:
-                        allow_envoy: true
-                      message_timeout: 10s
-                      max_message_timeout: 300s
-                      route_cache_action: RETAIN
-                      response_attributes:
-                        - response.code_details
-                        - upstream.request_attempt_count
-                      metadata_options:
-                        forwarding_namespaces:
-                          untyped:
-                            - envoy.filters.http.ext_authz
+                      "@type": type.googleapis.com/envoy.extensions.common.matching.v3.ExtensionWithMatcher
+                      xds_matcher:
+                        matcher_list:
+                          matchers:
+                            - predicate:
+                                single_predicate:
+                                  input:
+                                    name: ticket
+                                    typed_config:
+                                      "@type": type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.DynamicMetadataInput
+                                      filter: envoy.filters.http.ext_authz
+                                      path:
+                                        - key: ticket
+                                  custom_match:
+                                    name: empty
+                                    typed_config:
+                                      "@type": type.googleapis.com/envoy.extensions.matching.input_matchers.metadata.v3.Metadata
+                                      value:
+                                        string_match:
+                                          exact: ""
+                              on_match:
+                                action:
+                                  name: skip
+                                  typed_config:
+                                    "@type": type.googleapis.com/envoy.extensions.filters.common.matcher.action.v3.SkipFilter
+                      extension_config:
+                        name: envoy.filters.http.ext_proc
+                        typed_config:
+                          "@type": type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
+                          grpc_service:
+                            envoy_grpc:
+                              cluster_name: admitd_grpc
+                              skip_envoy_headers: true
+                            retry_policy:
+                              retry_on: connect-failure,refused-stream
+                              num_retries: 3
+                              retry_back_off:
+                                base_interval: 0.005s
+                                max_interval: 60s
+                              retry_host_predicate:
+                                - name: envoy.retry_host_predicates.previous_hosts
+                                  typed_config:
+                                    "@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                              host_selection_retry_max_attempts: 32
+                          failure_mode_allow: false
+                          status_on_error:
+                            code: ServiceUnavailable
+                          processing_mode:
+                            request_header_mode: SEND
+                            response_header_mode: SKIP
+                            response_trailer_mode: SEND
+                          allow_mode_override: true
+                          mutation_rules:
+                            allow_envoy: true
+                          message_timeout: 10s
+                          max_message_timeout: 300s
+                          route_cache_action: RETAIN
+                          response_attributes:
+                            - response.code_details
+                            - upstream.request_attempt_count
+                          metadata_options:
+                            forwarding_namespaces:
+                              untyped:
+                                - envoy.filters.http.ext_authz
                   - name: envoy.filters.http.router
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
@@ -376,6 +406,7 @@ static_resources:
                       grpc_service:
                         envoy_grpc:
                           cluster_name: admitd_check
+                          skip_envoy_headers: true
                         retry_policy:
                           retry_on: connect-failure,refused-stream
                           num_retries: 3
@@ -393,41 +424,70 @@ static_resources:
                         code: ServiceUnavailable
                   - name: envoy.filters.http.ext_proc
                     typed_config:
-                      "@type": type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
-                      grpc_service:
-                        envoy_grpc:
-                          cluster_name: admitd_grpc
-                        retry_policy:
-                          retry_on: connect-failure,refused-stream
-                          num_retries: 3
-                          retry_back_off:
-                            base_interval: 0.005s
-                            max_interval: 60s
-                          retry_host_predicate:
-                            - name: envoy.retry_host_predicates.previous_hosts
-                              typed_config:
-                                "@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-                          host_selection_retry_max_attempts: 32
-                      failure_mode_allow: false
-                      status_on_error:
-                        code: ServiceUnavailable
-                      processing_mode:
-                        request_header_mode: SEND
-                        response_header_mode: SKIP
-                        response_trailer_mode: SEND
-                      allow_mode_override: true
-                      mutation_rules:
-                        allow_envoy: true
-                      message_timeout: 10s
-                      max_message_timeout: 300s
-                      route_cache_action: RETAIN
-                      response_attributes:
-                        - response.code_details
-                        - upstream.request_attempt_count
-                      metadata_options:
-                        forwarding_namespaces:
-                          untyped:
-                            - envoy.filters.http.ext_authz
+                      "@type": type.googleapis.com/envoy.extensions.common.matching.v3.ExtensionWithMatcher
+                      xds_matcher:
+                        matcher_list:
+                          matchers:
+                            - predicate:
+                                single_predicate:
+                                  input:
+                                    name: ticket
+                                    typed_config:
+                                      "@type": type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.DynamicMetadataInput
+                                      filter: envoy.filters.http.ext_authz
+                                      path:
+                                        - key: ticket
+                                  custom_match:
+                                    name: empty
+                                    typed_config:
+                                      "@type": type.googleapis.com/envoy.extensions.matching.input_matchers.metadata.v3.Metadata
+                                      value:
+                                        string_match:
+                                          exact: ""
+                              on_match:
+                                action:
+                                  name: skip
+                                  typed_config:
+                                    "@type": type.googleapis.com/envoy.extensions.filters.common.matcher.action.v3.SkipFilter
+                      extension_config:
+                        name: envoy.filters.http.ext_proc
+                        typed_config:
+                          "@type": type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
+                          grpc_service:
+                            envoy_grpc:
+                              cluster_name: admitd_grpc
+                              skip_envoy_headers: true
+                            retry_policy:
+                              retry_on: connect-failure,refused-stream
+                              num_retries: 3
+                              retry_back_off:
+                                base_interval: 0.005s
+                                max_interval: 60s
+                              retry_host_predicate:
+                                - name: envoy.retry_host_predicates.previous_hosts
+                                  typed_config:
+                                    "@type": type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                              host_selection_retry_max_attempts: 32
+                          failure_mode_allow: false
+                          status_on_error:
+                            code: ServiceUnavailable
+                          processing_mode:
+                            request_header_mode: SEND
+                            response_header_mode: SKIP
+                            response_trailer_mode: SEND
+                          allow_mode_override: true
+                          mutation_rules:
+                            allow_envoy: true
+                          message_timeout: 10s
+                          max_message_timeout: 300s
+                          route_cache_action: RETAIN
+                          response_attributes:
+                            - response.code_details
+                            - upstream.request_attempt_count
+                          metadata_options:
+                            forwarding_namespaces:
+                              untyped:
+                                - envoy.filters.http.ext_authz
                   - name: envoy.filters.http.router
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router

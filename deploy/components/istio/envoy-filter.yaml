@@ -309,6 +309,7 @@ spec:
             grpc_service:
               envoy_grpc:
                 cluster_name: admitd_check
+                skip_envoy_headers: true
               retry_policy:
                 retry_on: connect-failure,refused-stream
                 num_retries: 3
@@ -342,6 +343,7 @@ spec:
             grpc_service:
               envoy_grpc:
                 cluster_name: admitd_grpc
+                skip_envoy_headers: true
               retry_policy:
                 retry_on: connect-failure,refused-stream
                 num_retries: 3

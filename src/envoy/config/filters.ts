@@ -14,7 +14,10 @@ const ASSERTED = [HEADERS.contract, HEADERS.workload, HEADERS.tenant, HEADERS.cl
 
 const UNAVAILABLE = { code: 'ServiceUnavailable' };
 
-const serviceAt = (cluster: string): Config => ({ envoy_grpc: { cluster_name: cluster }, retry_policy: RETRY_UNSENT });
+const serviceAt = (cluster: string): Config => ({
+  envoy_grpc: { cluster_name: cluster, skip_envoy_headers: true },
+  retry_policy: RETRY_UNSENT,
+});
 
 export function removeHeaders(namePattern: string): Config {
   return { request_mutations: [{ remove_on_match: { key_matcher: { safe_regex: { regex: namePattern } } } }] };
@@ -70,9 +73,35 @@ function procFilter({ policy, wiring }: EnvoyOptions): Config {
   };
 }
 
-/** admitd's filters, in order. They go last before the router, so that nothing changes a request once decided. */
-export function admitdFilters(options: EnvoyOptions): Config[] {
-  return [stripFilter(options), authzFilter(options), ...(options.wiring === 'authz' ? [] : [procFilter(options)])];
+/** Leaves the filter out when Check's ticket is empty, as for a public route. With no ticket at all it still runs. */
+function unlessIdle(filter: Config): Config {
+  const ticket = { filter: AUTHZ_FILTER, path: [{ key: 'ticket' }] };
+  const isEmpty = { value: { string_match: { exact: '' } } };
+  const predicate = {
+    input: { name: 'ticket', typed_config: typed('matching.common_inputs.network.v3.DynamicMetadataInput', ticket) },
+    custom_match: { name: 'empty', typed_config: typed('matching.input_matchers.metadata.v3.Metadata', isEmpty) },
+  };
+  const action = { name: 'skip', typed_config: typed('filters.common.matcher.action.v3.SkipFilter') };
+  return {
+    name: filter.name,
+    typed_config: typed('common.matching.v3.ExtensionWithMatcher', {
+      xds_matcher: {
+        matcher_list: { matchers: [{ predicate: { single_predicate: predicate }, on_match: { action } }] },
+      },
+      extension_config: filter,
+    }),
+  };
+}
+
+/**
+ * admitd's filters, in order. They go last before the router, so that nothing changes a request once decided.
+ * `hasMatchers` is false for a build of Envoy that may lack the extensions that match on metadata.
+ */
+export function admitdFilters(options: EnvoyOptions, hasMatchers = true): Config[] {
+  const checking = [stripFilter(options), authzFilter(options)];
+  if (options.wiring === 'authz') return checking;
+  const proc = procFilter(options);
+  return [...checking, options.wiring === 'both' && hasMatchers ? unlessIdle(proc) : proc];
 }
 
 export const ROUTER_FILTER: Config = {

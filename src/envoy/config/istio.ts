@@ -34,7 +34,7 @@ export function istioFilter(options: EnvoyOptions): Config {
     ...admitdClusters(options).map((cluster) => patch('CLUSTER', 'ADD', cluster)),
     patch('LISTENER', 'MERGE', { per_connection_buffer_limit_bytes: bufferBytes(options.policy) }),
     patch('NETWORK_FILTER', 'MERGE', { typed_config: settings }, inManager()),
-    ...admitdFilters(options).map((filter) => patch('HTTP_FILTER', 'INSERT_BEFORE', filter, beforeRouter)),
+    ...admitdFilters(options, false).map((filter) => patch('HTTP_FILTER', 'INSERT_BEFORE', filter, beforeRouter)),
     ...ownRoutes(options)
       .toReversed()
       .map((route) => patch('HTTP_ROUTE', 'INSERT_FIRST', throughMesh(route, options), onPublicPort)),
