@@ -26,6 +26,8 @@ for (const byte of Buffer.from('",:{}[]')) KINDS[byte] = MARK;
 class Canonicalizer {
   private readonly input: Buffer;
   private readonly output: Buffer;
+  private readonly inputWords: DataView;
+  private readonly outputWords: DataView;
   private length = 0;
   /** Where each member of each open object starts in the output. */
   private readonly members: number[] = [];
@@ -38,12 +40,14 @@ class Canonicalizer {
   private at = 0;
   private arrays = 0;
   private expectName = false;
-  private afterLiteral = false;
   private workBytes = 0;
 
   constructor(input: Buffer) {
     this.input = input;
-    this.output = Buffer.allocUnsafe(2 * input.length);
+    // Copies go by words of four bytes, and may run over their end.
+    this.output = Buffer.allocUnsafe(2 * input.length + 4);
+    this.inputWords = new DataView(input.buffer, input.byteOffset, input.length);
+    this.outputWords = new DataView(this.output.buffer, this.output.byteOffset, this.output.length);
   }
 
   *run(): Sliced<Buffer | undefined> {
@@ -58,43 +62,73 @@ class Canonicalizer {
   /** Not a generator, since V8 runs a long loop in one several times slower. Says why it stopped. */
   private scan(): 'end' | 'malformed' | 'slice' | 'large object' {
     const { input, output, members, objects } = this;
-    while (this.at < input.length) {
-      if (this.isDue(1)) return 'slice';
-      const at = this.at++;
+    // Much faster in variables than in fields.
+    let { at, length, arrays, expectName } = this;
+    let stop: 'end' | 'slice' | 'large object' = 'end';
+    const startedAt = at;
+    while (at < input.length) {
       const byte = input[at] as number;
-      const kind = KINDS[byte];
-      if (kind === SPACE) continue;
-      if (kind === 0) return 'malformed';
-      // Dropping the space in `1 2` would make it another value.
-      if (kind === LITERAL && this.afterLiteral && KINDS[input[at - 1] as number] === SPACE) return 'malformed';
-      this.afterLiteral = kind === LITERAL;
       if (byte === QUOTE) {
-        if (this.expectName) members[this.memberCount++] = this.length;
-        const close = this.copyString(at, this.expectName);
-        if (close < 0) return 'malformed';
-        this.at = close + 1;
-        this.expectName = false;
+        if (expectName) members[this.memberCount++] = length;
+        const open = at;
+        at = this.copyPlain(open, length);
+        if (input[at] === QUOTE) length += ++at - open;
+        else {
+          at = this.copyEscaped(open, at, length, expectName);
+          if (at < 0) return 'malformed';
+          length = this.length;
+        }
+        expectName = false;
         continue;
       }
-      if (this.expectName && (byte !== CLOSE_OBJECT || output[this.length - 1] !== OPEN_OBJECT)) return 'malformed';
-      output[this.length++] = byte;
-      this.expectName = byte === OPEN_OBJECT || (byte === COMMA && this.arrays === 0);
-      if (byte === OPEN_ARRAY) this.arrays++;
-      else if (byte === CLOSE_ARRAY && --this.arrays < 0) return 'malformed';
+      const kind = KINDS[byte];
+      if (kind === SPACE) {
+        at++;
+        continue;
+      }
+      if (kind === 0 || (expectName && (byte !== CLOSE_OBJECT || output[length - 1] !== OPEN_OBJECT)))
+        return 'malformed';
+      if (kind === LITERAL) {
+        // Dropping the space in `1 2` would make it another value.
+        if (length > 0 && KINDS[output[length - 1] as number] === LITERAL) return 'malformed';
+        do output[length++] = input[at++] as number;
+        while (at < input.length && KINDS[input[at] as number] === LITERAL);
+        continue;
+      }
+      if (at - startedAt + this.workBytes >= SLICE_BYTES) {
+        stop = 'slice';
+        break;
+      }
+      at++;
+      output[length++] = byte;
+      expectName = byte === OPEN_OBJECT || (byte === COMMA && arrays === 0);
+      if (byte === OPEN_ARRAY) arrays++;
+      else if (byte === CLOSE_ARRAY && --arrays < 0) return 'malformed';
       else if (byte === OPEN_OBJECT) {
-        objects.push(this.memberCount, this.arrays);
-        this.arrays = 0;
+        objects.push(this.memberCount, arrays);
+        arrays = 0;
       } else if (byte === CLOSE_OBJECT) {
-        if (this.arrays !== 0 || objects.length === 0) return 'malformed';
-        this.arrays = objects.pop() as number;
+        if (arrays !== 0 || objects.length === 0) return 'malformed';
+        arrays = objects.pop() as number;
         this.first = objects.pop() as number;
         const count = this.memberCount - this.first;
-        if (count > FEW_MEMBERS) return 'large object';
-        if (count > 1) this.reorder(this.sortFew());
-        else this.memberCount = this.first;
+        if (count > FEW_MEMBERS) {
+          stop = 'large object';
+          break;
+        }
+        if (count > 1) {
+          this.length = length;
+          this.reorder(this.sortFew());
+          length = this.length;
+        } else this.memberCount = this.first;
       }
     }
-    return 'end';
+    this.workBytes = stop === 'slice' ? 0 : this.workBytes + at - startedAt;
+    this.at = at;
+    this.length = length;
+    this.arrays = arrays;
+    this.expectName = expectName;
+    return stop;
   }
 
   private isDue(bytes: number): boolean {
@@ -104,31 +138,41 @@ class Canonicalizer {
     return true;
   }
 
-  /** Returns where the string's closing quote is in the input, or -1 if it is malformed. */
-  private copyString(open: number, isName: boolean): number {
+  /** Copies the byte at `at` and all up to the next quote or backslash, that included. Returns where it is in the input. */
+  private copyPlain(at: number, to: number): number {
+    const { input, output, inputWords, outputWords } = this;
+    output[to++] = input[at++] as number;
+    for (const last = input.length - 4; at <= last; at += 4, to += 4) {
+      const word = inputWords.getInt32(at, true);
+      outputWords.setInt32(to, word, true);
+      const quotes = word ^ 0x22222222;
+      const backslashes = word ^ 0x5c5c5c5c;
+      // The lowest bit that is set marks the first byte that is zero in either.
+      const found = (((quotes - 0x01010101) & ~quotes) | ((backslashes - 0x01010101) & ~backslashes)) & 0x80808080;
+      if (found !== 0) return at + ((31 - Math.clz32(found & -found)) >> 3);
+    }
+    for (; at < input.length; at++) {
+      const byte = input[at] as number;
+      output[to++] = byte;
+      if (byte === QUOTE || byte === BACKSLASH) break;
+    }
+    return at;
+  }
+
+  /** Finishes a string whose copy has stopped at `at`. Returns where it ends in the input, or -1 if it is malformed. */
+  private copyEscaped(open: number, at: number, to: number, isName: boolean): number {
     const { input, output } = this;
-    let to = this.length;
-    let at = open;
-    let escaped = false;
-    do {
-      if (input[at] === BACKSLASH) {
-        escaped = true;
-        output[to++] = input[at++] as number;
-      }
-      output[to++] = input[at++] as number;
-      if (at >= input.length) return -1;
-    } while (input[at] !== QUOTE);
-    output[to++] = QUOTE as number;
-    this.workBytes += at - open;
+    while (at + 1 < input.length && input[at] === BACKSLASH) at = this.copyPlain(at + 1, to + at + 1 - open);
+    if (input[at++] !== QUOTE) return -1;
+    this.length = to + at - open;
     // "a" and "\u0061" name one member, and the order of repeated members matters, so they must sort as equals.
-    if (escaped && isName) {
+    if (isName) {
       try {
-        to = this.length + output.write(JSON.stringify(JSON.parse(input.toString('utf8', open, at + 1))), this.length);
+        this.length = to + output.write(JSON.stringify(JSON.parse(input.toString('utf8', open, at))), to);
       } catch {
         return -1;
       }
     }
-    this.length = to;
     return at;
   }
 
@@ -184,6 +228,13 @@ class Canonicalizer {
     }
   }
 
+  /** Like `copyWithin`, whose call costs more than a short copy, but it may spoil the three bytes after the copy. */
+  private move(to: number, start: number, stop: number): void {
+    const words = this.outputWords;
+    if (stop - start > 128) this.output.copyWithin(to, start, stop);
+    else for (let at = start; at < stop; at += 4, to += 4) words.setInt32(to, words.getInt32(at, true), true);
+  }
+
   /** Rewrites the object that the output ends with, its members in the order given. */
   private reorder(order: Int32Array): void {
     const { output, members, first, memberCount } = this;
@@ -197,13 +248,13 @@ class Canonicalizer {
       const entry = order[place] as number;
       const start = members[entry] as number;
       const stop = members[entry + 1] as number;
-      if (stop - start > 64) to += output.copy(output, to, start, stop);
-      else for (let at = start; at < stop; at++) output[to++] = output[at] as number;
+      this.move(to, start, stop);
+      to += stop - start;
     }
     this.workBytes += MEMBER_COST_BYTES * (memberCount - first);
     this.memberCount = first;
     if (end - begin <= FOLD_BYTES) {
-      output.copyWithin(begin, end, to);
+      this.move(begin, end, to);
     } else {
       // A zero byte occurs nowhere else outside a string, so no document can imitate a digest.
       output[begin] = 0;
