@@ -11,7 +11,7 @@ import {
   WITHDRAWN,
 } from '../admission/permit.ts';
 import type { Slot } from '../admission/tenancy.ts';
-import type { PolicySource, Rules, Target } from '../policy/model.ts';
+import type { PolicySource, Target } from '../policy/model.ts';
 import { priceOfTool } from '../policy/tools.ts';
 import { HEADERS } from '../protocol/names.ts';
 import { isRefusal, type Refusal, refuse } from '../protocol/reasons.ts';
@@ -31,6 +31,7 @@ interface Deferred extends Permission {
 const READ_METHOD =
   /^(?:initialize|ping|server\/discover|(?:tools|prompts|resources|resources\/templates|tasks)\/list|prompts\/get|resources\/(?:read|subscribe|unsubscribe)|subscriptions\/listen|completion\/complete|logging\/setLevel|tasks\/(?:get|result|cancel|update)|notifications\/[\w/]+)$/;
 const OTHER_CHARSET = /charset\s*=\s*(?!"?utf-?8"?\s*(?:;|$))/i;
+const UNAVAILABLE = refuse('unavailable');
 
 const tooLarge = (limit: number): Refusal =>
   refuse('body_too_large', `The limit for an MCP message is ${limit} bytes.`);
@@ -73,18 +74,20 @@ export class McpStage implements BodyStage<Deferred> {
   }
 
   open(ticket: Ticket, deferred: Deferred): Exchange {
-    let isDecided = false;
+    let isDeciding = false;
+    let cutBy: Refusal | undefined;
     return {
       requestBody: async (body: Buffer, isWhole: boolean): Promise<Refusal | { setHeaders: HeaderList }> => {
-        isDecided = true;
-        const { facts, refusal } = await this.#decide(ticket, deferred, body, isWhole);
+        isDeciding = true;
+        const message = await this.#read(deferred, body, isWhole);
+        const { facts, refusal } = await this.#decide(ticket, deferred, cutBy ?? message);
         if (refusal) this.#recorder.refused(refusal, facts);
         else this.#recorder.allowed('within_contract', facts);
         return refusal && !facts.shadow ? refusal : { setHeaders: [[HEADERS.class, facts.class ?? 'mutate']] };
       },
       closed: (refusal?: Refusal): void => {
-        if (refusal && !isDecided) this.#recorder.refused(refusal, ticket.facts);
-        isDecided = true;
+        if (refusal && !isDeciding && !cutBy) this.#recorder.refused(refusal, ticket.facts);
+        cutBy ??= refusal ?? UNAVAILABLE;
       },
     };
   }
@@ -92,14 +95,11 @@ export class McpStage implements BodyStage<Deferred> {
   async #decide(
     ticket: Ticket,
     deferred: Deferred,
-    body: Buffer,
-    isWhole: boolean,
+    message: Message | Refusal,
   ): Promise<{ facts: RequestFacts; refusal?: Refusal }> {
+    if (isRefusal(message)) return { facts: ticket.facts, refusal: message };
     const policy = this.#policy.current;
     const rules = policy.rulesFor(deferred.target);
-    const message = this.#read(rules, deferred, body, isWhole);
-    if (isRefusal(message)) return { facts: ticket.facts, refusal: message };
-
     const tool = toolOf(message);
     const price = tool === undefined ? { class: 'read' as const, cost: rules.cost } : priceOfTool(rules, tool);
     const facts = { ...ticket.facts, class: price.class, tool };
@@ -112,15 +112,16 @@ export class McpStage implements BodyStage<Deferred> {
     const charge = chargeFor(price.cost, price.class);
     const ruling = await this.#ledger.spend(chainOfLease(ticket.slot as Slot), charge).catch((error: unknown) => {
       this.#recorder.fault(error);
-      return refuse('unavailable');
+      return UNAVAILABLE;
     });
     return { facts, refusal: isRefusal(ruling) ? ruling : undefined };
   }
 
-  #read({ mcp }: Rules, { saidMethod, saidName }: Deferred, body: Buffer, isWhole: boolean): Message | Refusal {
+  async #read({ target, saidMethod, saidName }: Deferred, body: Buffer, isWhole: boolean): Promise<Message | Refusal> {
+    const { mcp } = this.#policy.current.rulesFor(target);
     if (mcp && body.length > mcp.maxRequestBytes) return tooLarge(mcp.maxRequestBytes);
     if (!isWhole) return PARTIAL_BODY;
-    const message = readMessage(body);
+    const message = await readMessage(body);
     if (isRefusal(message)) return message;
     const disagrees = (said: string | undefined, read: string | undefined): boolean =>
       said !== undefined && said !== read;
