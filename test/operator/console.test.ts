@@ -187,3 +187,23 @@ test("the page follows the system's theme, a wrong token is told so, and signing
   await page.reload();
   await button('Sign in').waitFor();
 });
+
+test('a ttl with no unit is not sent, and an error is in view with nothing said to be loading', async () => {
+  const { id } = await ask(site);
+  await page.setViewportSize({ width: 900, height: 400 });
+  await signIn(`contracts/${id}`);
+  await button('Approve').click();
+  const ttl = page.getByLabel('Ends in');
+  await page.getByLabel('Reason', { exact: true }).fill('fine');
+  await ttl.fill('30');
+  expect(await ttl.evaluate((input: any) => input.validity.valid)).toBe(false);
+  await ttl.fill('soon');
+  await page.getByLabel('Reason', { exact: true }).press('Enter');
+  const box = (await page.getByRole('alert').boundingBox())!;
+  expect(box.y + box.height).toBeLessThan(400);
+
+  await page.keyboard.press('Escape');
+  await page.goto(`${home}#/contracts?state=none`);
+  await page.getByText('unknown value "none"').waitFor();
+  expect(await page.getByText('Loading…').isVisible()).toBe(false);
+});

@@ -41,6 +41,8 @@ function ActionDialog({ action, onClose }: { action: Action; onClose(isDone: boo
   const dialog = useRef<HTMLDialogElement>(null);
   const [{ isBusy, problem }, setState] = useState<{ isBusy?: boolean; problem?: string }>({});
   useLayoutEffect(() => dialog.current?.showModal(), []);
+  // In a short window it would appear below the dialog's edge.
+  useLayoutEffect(() => void dialog.current?.querySelector('.problem')?.scrollIntoView({ block: 'center' }), [problem]);
 
   async function submit(values: Values): Promise<void> {
     setState({ isBusy: true });

@@ -1,5 +1,6 @@
 import type { JSX } from 'preact';
 import { formatCount, largestFirst } from '../../protocol/display.ts';
+import { Loading } from './panel.tsx';
 
 const LOW_SHARE = 0.2;
 
@@ -28,7 +29,7 @@ export function BudgetBar({ left, of: total }: { left: number; of: number }): JS
 export function Reasons({ counts }: { counts?: Readonly<Record<string, number>> }): JSX.Element {
   const reasons = largestFirst(counts ?? {});
   const most = reasons[0]?.[1];
-  if (!most) return <p class="empty">{counts ? 'Nothing was refused.' : 'Loading…'}</p>;
+  if (!most) return counts ? <p class="empty">Nothing was refused.</p> : <Loading />;
   return (
     <ul class="reasons">
       {reasons.map(([reason, count]) => (

@@ -15,6 +15,8 @@ export function When({ time }: { time: string }): JSX.Element {
   );
 }
 
+export const Loading = (): JSX.Element => <p class="empty loading">Loading…</p>;
+
 export function Problem({ message }: { message?: string }): JSX.Element | null {
   return message ? (
     <p class="problem" role="alert">

@@ -1,5 +1,6 @@
 import type { ComponentChildren, JSX } from 'preact';
 import { useLayoutEffect } from 'preact/hooks';
+import { Loading } from './panel.tsx';
 
 export interface Column<Row> {
   readonly title: string;
@@ -23,7 +24,7 @@ export function Table<Row>({ columns, rows, keyOf, empty }: TableProps<Row>): JS
     if (document.activeElement === document.body && focused.closest('tr')) focused.focus({ preventScroll: true });
   });
 
-  if (!rows?.length) return <p class="empty">{rows ? empty : 'Loading…'}</p>;
+  if (!rows?.length) return rows ? <p class="empty">{empty}</p> : <Loading />;
   return (
     <div class="scroller">
       <table>
