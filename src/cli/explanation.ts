@@ -12,7 +12,7 @@ import { readTarget } from '../policy/target.ts';
 import { priceOfTool } from '../policy/tools.ts';
 import { formatDuration, formatRate } from '../policy/units.ts';
 import { CLASSES } from '../protocol/contract.ts';
-import { HEADERS, PATHS } from '../protocol/names.ts';
+import { HEADERS, isAgentApi } from '../protocol/names.ts';
 import { isRefusal, REASONS, type Reason, type Refusal, refuse } from '../protocol/reasons.ts';
 import type { EdgeRequest } from '../protocol/request.ts';
 
@@ -155,7 +155,7 @@ export function explain(compiled: Compiled, question: Question): Explanation {
     );
   }
   const [path = ''] = question.request.path.split('?');
-  if (path === PATHS.discovery || `${path}/`.startsWith(`${PATHS.api}/`)) {
+  if (isAgentApi(path)) {
     throw new Error(`${quote(path)} is a path of admitd's agent API: no route or offer applies to it`);
   }
   const target = readTarget(question.request);

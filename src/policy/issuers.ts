@@ -28,6 +28,8 @@ function flawOfKeysUrl(typed: string): string | undefined {
   return isSafe ? undefined : 'must be an https URL, unless it is on loopback';
 }
 
+const DISCOVERY = '/.well-known/openid-configuration';
+
 const isUrl = (typed: string): boolean => /^[a-z][a-z0-9+.-]+:\/\//i.test(typed);
 
 export const issuerSchema = mapping({
@@ -66,6 +68,7 @@ export function buildIssuer(entry: IssuerEntry, index: number, folder: string, r
     }
     if (entry.trust_domain) fail('trust_domain', 'is for `kind: spiffe` only');
     if (!entry.issuer && kind === 'oidc') fail('issuer', 'is required: give the `iss` of its JWTs');
+    if (entry.issuer?.endsWith(DISCOVERY)) fail('issuer', `must be the \`iss\` of its JWTs: leave out ${DISCOVERY}`);
     return entry.issuer ?? (kind === 'kubernetes' ? 'https://kubernetes.default.svc.cluster.local' : '');
   }
 
@@ -89,7 +92,7 @@ export function buildIssuer(entry: IssuerEntry, index: number, folder: string, r
     const flaw = flawOfKeysUrl(url);
     if (flaw && entry.keys) fail('keys', flaw);
     else if (flaw) fail('issuer', `${flaw}, so its keys cannot be discovered: give \`keys\``);
-    return { url, discover: !entry.keys || url.endsWith('/.well-known/openid-configuration'), ...access };
+    return { url, discover: !entry.keys || url.endsWith(DISCOVERY), ...access };
   }
 
   const issuer = identifier();

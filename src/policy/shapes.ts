@@ -39,10 +39,14 @@ export const expecting =
       ? `${input === null ? 'has no value' : 'is required'}: give ${what}`
       : `expected ${what}, not ${quote(input)}`;
 
-function unknownKey(key: string, known: readonly string[]): string {
+export const IN_BRACKETS = 'write the list in brackets, as [a, b]';
+
+function unknownKey(key: string, value: unknown, known: readonly string[]): string {
   if (/^\d{3}\b/.test(key)) return `a comma inside { } ends the number before ${quote(key)}; write 10_000, not 10,000`;
   if (/^\w+[:=]\S/.test(key)) return `unknown key ${quote(key)}; put a colon and a space between a key and its value`;
-  return `unknown key ${quote(key)}; ${suggest(key, known)}`;
+  const unknown = `unknown key ${quote(key)}; ${suggest(key, known)}`;
+  // In `{ methods: GET, POST }` the comma ends the value, and POST is a key with none.
+  return value === null ? `${unknown} (or, if it belongs to a list, ${IN_BRACKETS})` : unknown;
 }
 
 /** An object with no other keys. Its `unrecognized_keys` issue has one line of message for each key. */
@@ -51,7 +55,7 @@ export function mapping<Shape extends z.ZodRawShape>(shape: Shape) {
   return z.strictObject(shape, {
     error: (issue) =>
       issue.code === 'unrecognized_keys'
-        ? issue.keys.map((key) => unknownKey(key, known)).join('\n')
+        ? issue.keys.map((key) => unknownKey(key, issue.input?.[key], known)).join('\n')
         : expecting(`a mapping with the keys ${known.join(', ')}`)(issue),
   });
 }
@@ -64,6 +68,12 @@ export function list<Item extends z.ZodType>(item: Item, most: number, least = 1
   const array = z.array(item, { error: expecting('a list') }).min(least, 'is empty: give at least one item');
   LISTS.add(array);
   return z.preprocess((value, context) => {
+    if (typeof value === 'string' && value.includes(',') && !item.safeParse(value).success) {
+      const parts = value.split(',');
+      if (parts.length <= most && parts.every((part) => item.safeParse(part).success)) {
+        context.addIssue(`${quote(value)} is read as one item; ${IN_BRACKETS}`);
+      }
+    }
     if (!Array.isArray(value)) return value === undefined || value === null ? value : [value];
     if (value.length > most) context.addIssue(`has ${value.length} items; the limit is ${most}`);
     return value;

@@ -1,6 +1,7 @@
 // What `policy check` says about a policy that is valid, but probably not what its author meant.
 
 import { LEVELS } from '../protocol/contract.ts';
+import { isAgentApi } from '../protocol/names.ts';
 import { rulesAt } from './conflicts.ts';
 import type { Finding } from './document.ts';
 import { isLoopback } from './host.ts';
@@ -10,6 +11,7 @@ import type { Offer, Rate } from './model.ts';
 import { kindOf } from './resolve.ts';
 import { placeOf, speaksOfKeys } from './routes.ts';
 import { patternOf } from './scope.ts';
+import { IN_BRACKETS, quote } from './shapes.ts';
 import { formatDuration, formatRate } from './units.ts';
 
 /** A gateway gives these when it does not know what the origin did. */
@@ -55,6 +57,7 @@ function warnOfRoutes({ policy, routes, report }: Compiled): void {
     const access = policy.routes[index]?.rules.access;
     const idle = Object.keys(settings).find((key) => key !== 'access');
     if (Object.keys(settings).length === 0) report.warn(['routes', index], 'sets nothing');
+    if (isAgentApi(patternOf(route.match))) report.warn(['routes', index], "has no effect: this path is admitd's own");
     if (access === 'bypass' && idle) warn(idle, 'has no effect on a bypass route');
     if (settings.class === 'read' && !methods)
       warn('class', 'lets a read token send any method here, DELETE included: list `methods`');
@@ -64,6 +67,18 @@ function warnOfRoutes({ policy, routes, report }: Compiled): void {
     const uncertain = settings.free_on?.find((status) => UNCERTAIN_STATUSES.includes(status));
     if (uncertain) warn('free_on', `a ${uncertain} can follow a write that ran, and its retry would run it again`);
   }
+}
+
+/** A `sub` or a claim may hold a comma, so this is no error. */
+function warnOfCommas({ file, report }: Compiled, { name }: Offer): void {
+  const { subjects = [], claims = {} } = file.offers[name] ?? {};
+  const check = (values: readonly string[], ...keys: string[]): void => {
+    const [only = '', another] = values;
+    if (another !== undefined || !/^[^=]*,[^=]*$/.test(only)) return;
+    report.warn(['offers', name, ...keys], `${quote(only)} is one value; for several, ${IN_BRACKETS}`);
+  };
+  check(subjects, 'subjects');
+  for (const [claim, values] of Object.entries(claims)) check(values, 'claims', claim);
 }
 
 function warnOfScope({ policy, report }: Compiled, { name, scope, budget }: Offer): void {
@@ -104,6 +119,7 @@ export function warningsOf(compiled: Compiled): Finding[] {
   warnOfIssuers(compiled);
   warnOfRoutes(compiled);
   for (const offer of compiled.policy.offers.values()) {
+    warnOfCommas(compiled, offer);
     warnOfScope(compiled, offer);
     warnOfCeilings(compiled, offer);
   }

@@ -32,6 +32,9 @@ export const PATHS = {
   token: '/admission/token',
 } as const;
 
+/** Whether Envoy always routes the path to admitd. The two OAuth documents may be left to the origin. */
+export const isAgentApi = (path: string): boolean => path === PATHS.discovery || `${path}/`.startsWith(`${PATHS.api}/`);
+
 /**
  * Every JWT that admitd signs has a header that opens with `{"kid":"admitd-`. Its base64url form lets admitd, and
  * Envoy by itself, tell those tokens from an origin's own credentials without parsing anything.
