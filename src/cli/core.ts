@@ -24,6 +24,7 @@ import { McpStage } from '../mcp/stage.ts';
 import { watchPolicy } from '../policy/watch.ts';
 import { EventLog } from '../telemetry/event-log.ts';
 import { Recorder } from '../telemetry/recorder.ts';
+import { naming } from './flags.ts';
 import { openStore } from './redis-options.ts';
 import type { ServeFlags } from './serve.ts';
 
@@ -68,7 +69,7 @@ export async function openCore(flags: ServeFlags, log: Logger, registry: Registr
   const issuers = new Issuers(policy, log);
   const [store, events] = await Promise.all([
     openStore(flags, log, registry),
-    EventLog.open(flags.events, log, registry),
+    naming('--events', () => EventLog.open(flags.events || undefined, log, registry)),
     issuers.ready(),
   ]);
 

@@ -13,6 +13,15 @@ export function setting(flags: string, description: string): Option {
   return option.env(`ADMITD_${option.name().toUpperCase().replaceAll('-', '_')}`);
 }
 
+/** Puts the flags' names before an error that would not say which of them it is about. */
+export async function naming<T>(flags: string, work: () => T | Promise<T>): Promise<T> {
+  try {
+    return await work();
+  } catch (error) {
+    throw new Error(`${flags}: ${(error as Error).message}`);
+  }
+}
+
 /** A port alone stays on loopback. */
 export function parseAddress(text: string): Address {
   const [, bracketed, plain, port] = /^(?:(?:\[([\da-f:.]+)\]|([\w.-]*)):)?(\d{1,5})$/i.exec(text.trim()) ?? [];

@@ -11,7 +11,7 @@ import { addSpans } from '../http/spans.ts';
 import { openTraces } from '../telemetry/traces.ts';
 import { openCore } from './core.ts';
 import { durationOf } from './durations.ts';
-import { formatAddress } from './flags.ts';
+import { formatAddress, naming } from './flags.ts';
 import { openOperatorSide } from './operator-side.ts';
 import type { ServeFlags } from './serve.ts';
 
@@ -52,11 +52,11 @@ export async function runReplica(flags: ServeFlags): Promise<never> {
   }
   const relay = new Relay({ ...core, returnUrl: flags.relayReturn, isReady: () => ready });
   const [grpcPort, agent, operator, metrics] = await Promise.all([
-    envoy.listen(formatAddress(flags.grpc), tls),
-    agentApi.listen(flags.agent),
-    operatorSide.api.listen(flags.operator),
-    probes.listen(flags.metrics),
-    once(relay.server.listen({ ...flags.relay, backlog: 4096 }), 'listening'),
+    naming(tls ? '--grpc or its TLS files' : '--grpc', () => envoy.listen(formatAddress(flags.grpc), tls)),
+    naming('--agent', () => agentApi.listen(flags.agent)),
+    naming('--operator', () => operatorSide.api.listen(flags.operator)),
+    naming('--metrics', () => probes.listen(flags.metrics)),
+    naming('--relay', () => once(relay.server.listen({ ...flags.relay, backlog: 4096 }), 'listening')),
   ]);
   ready = true;
   log.info({ grpc: formatAddress({ ...flags.grpc, port: grpcPort }), agent, operator, metrics }, 'ready');

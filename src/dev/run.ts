@@ -1,7 +1,7 @@
 // `admitd dev`: the local stack, with a sample for whatever the user did not give.
 import { once } from 'node:events';
-import { accessSync, constants, existsSync, readFileSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { rootCertificates } from 'node:tls';
 import type { EnvoyOptions } from '../envoy/config/options.ts';
 import { isLoopback } from '../policy/host.ts';
@@ -47,14 +47,6 @@ function originOptions(url: URL): EnvoyOptions['origin'] {
   return { url, rewriteHost, ca };
 }
 
-function checkEventsFile(file: string): void {
-  try {
-    accessSync(existsSync(file) || file === '' ? file : dirname(file), constants.W_OK);
-  } catch (error) {
-    throw new Error(`--events: cannot write to "${file}": ${(error as Error).message}`);
-  }
-}
-
 function printJson({ edge, operatorToken, redisUrl, replicas }: Stack, { issuerUrl }: DevPolicy): void {
   print(
     JSON.stringify({
@@ -73,6 +65,7 @@ function printSummary(stack: Stack, policy: DevPolicy, origin: URL, eventsFile?:
   const rows = {
     Edge: `${stack.edge} (Envoy, in front of ${origin.origin})`,
     Console: `${operator}/#token=${stack.operatorToken}`,
+    Commands: `export ADMITD_OPERATOR_URL=${operator} ADMITD_OPERATOR_TOKEN=${stack.operatorToken}`,
     Policy: `${policy.source} (reloaded when it changes)`,
     'Workload JWT': policy.issuerUrl
       ? `curl '${policy.issuerUrl}?sub=my-agent&task=1'`
@@ -100,8 +93,7 @@ export async function runDev(flags: DevFlags): Promise<void> {
   if (flags.demo && flags.wiring === 'authz') {
     throw new Error('--demo fills slots and cuts streams, which --wiring authz cannot: leave one of the two out');
   }
-  const eventsFile = flags.events ?? (process.env.ADMITD_EVENTS || undefined);
-  if (eventsFile !== undefined) checkEventsFile(eventsFile);
+  const eventsFile = flags.events || process.env.ADMITD_EVENTS || undefined;
   const port = flags.port || (await freePort());
   const policy = await choosePolicy(flags);
   const origin = flags.origin ?? new URL(await startSampleOrigin());

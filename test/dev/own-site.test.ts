@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { createClient } from '../../src/client/index.ts';
 import { scratchFolder } from '../../src/dev/leftovers.ts';
-import { runAdmitd } from '../support/command.ts';
+import { MAIN, runAdmitd, runProgram } from '../support/command.ts';
 import { startDev } from '../support/dev.ts';
 import { send, startSite, until } from '../support/index.ts';
 
@@ -75,9 +75,14 @@ test("it says when it has started without Redis or an issuer's keys", async () =
   expect(output.stderr).not.toContain('"level":30');
 });
 
-test.each([
-  [['--events', join(scratchFolder(), 'no/events.log')], /^admitd: --events: cannot write to ".*no\/events.log"/],
-  [['--demo', '--wiring', 'authz'], /^admitd: --demo .* --wiring authz cannot/],
-])('%j is refused before anything starts', async (flags, message) => {
-  expect(await runAdmitd('dev', ...flags)).toEqual({ code: 1, stdout: '', stderr: expect.stringMatching(message) });
+test('the demo is refused under a wiring that cannot show it', async () => {
+  const result = await runAdmitd('dev', '--demo', '--wiring', 'authz');
+  expect(result).toMatchObject({ code: 1, stderr: expect.stringMatching(/^admitd: --demo .* --wiring authz cannot/) });
+});
+
+test('the line that it prints lets the commands reach it', async () => {
+  const { output } = await startDev([]);
+  const exports = /Commands +(.*)/.exec(output.stdout)![1];
+  const result = await runProgram('sh', ['-c', `${exports}; "$0" "$1" bans list --json`, process.execPath, MAIN]);
+  expect(result).toMatchObject({ code: 0, stdout: '{"bans":[]}\n' });
 });

@@ -45,6 +45,17 @@ test("--limit holds for a contract's history, and a flag that would be ignored i
   expect(await cli('top', '--window', '5m')).toEqual(refused(1, /1m, 15m, 1h/));
 });
 
+test.each(['--grpc', '--agent', '--operator', '--relay', '--metrics', '--events'])(
+  'serve names %s when it cannot use its value',
+  async (flag) => {
+    const files = ['--policy', site.policyFile, '--signing-keys', site.signingKeysFile, '--redis', site.redisUrl];
+    const listeners = ['--grpc', '--agent', '--operator', '--relay', '--metrics'].flatMap((name) => [name, '0']);
+    const value = flag === '--events' ? `${site.eventsFile}.d/events` : new URL(site.origin.url).port;
+    const result = await cli('serve', ...files, ...listeners, flag, value);
+    expect(result).toEqual(refused(1, new RegExp(`^admitd: ${flag}: .*(EADDRINUSE|ENOENT)`, 'm')));
+  },
+);
+
 test.each(['/admission/token', '/.well-known/admission?x'])('explain does not call %s refused', async (path) => {
   expect(await cli('policy', 'explain', '--policy', site.policyFile, path)).toEqual(refused(1, /admitd's agent API/));
 });
