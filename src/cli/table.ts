@@ -11,6 +11,8 @@ export interface Column<Row> {
   readonly align?: 'right';
   /** May be cut short to fit a terminal. */
   readonly elastic?: true;
+  /** Left out, the last first, where a terminal has no room for it. */
+  readonly spare?: true;
 }
 
 export function clip(text: string, width: number): string {
@@ -33,7 +35,11 @@ export function table<Row>(columns: readonly Column<Row>[], rows: readonly Row[]
   for (let excess = widths.reduce((sum, width) => sum + GAP.length + width) - room; excess > 0; excess--) {
     const elastic = widths.map((width, at) => (columns[at]?.elastic ? width : 0));
     const widest = Math.max(...elastic);
-    if (widest <= LEAST_WIDTH) break;
+    if (widest <= LEAST_WIDTH) {
+      const last = columns.findLastIndex(({ spare }) => spare);
+      if (last >= 0) return table(columns.toSpliced(last, 1), rows);
+      break;
+    }
     widths[elastic.indexOf(widest)] = widest - 1;
   }
 

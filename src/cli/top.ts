@@ -22,10 +22,10 @@ const COUNTS: Column<Counted>[] = [
 const BY_CONTRACT: Column<ContractUsage>[] = [
   { title: 'ID', cell: ({ contract }) => contract.id },
   ...COUNTS,
-  { title: 'LEFT', cell: ({ contract }) => requestsLeft(contract), align: 'right' },
+  { title: 'LEFT', cell: ({ contract }) => requestsLeft(contract), align: 'right', spare: true },
   { title: 'STATE', cell: ({ contract }) => contract.state },
   { title: 'WORKLOAD', cell: ({ contract }) => workloadAndName(contract), elastic: true },
-  { title: 'PURPOSE', cell: ({ contract }) => contract.purpose, elastic: true },
+  { title: 'PURPOSE', cell: ({ contract }) => contract.purpose, elastic: true, spare: true },
 ];
 
 const BY_WORKLOAD: Column<UsageDocument['workloads'][number]>[] = [
