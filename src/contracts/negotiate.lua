@@ -12,8 +12,11 @@ if bannedUntil(chain) > now then
   return refusal('banned', bannedUntil(chain))
 end
 
-local current, currentRecord = currentOf(drawId)
-if current and input.reuse then
+local current, _, currentRecord = findContract(redis.call('HGET', RECORDS, 'c' .. drawId) or '')
+local isLive = current and stateOf(current) <= PENDING
+-- A denial stands until the request would have lapsed, or a client that polls would ask again and never hear of it.
+local isDenied = current and current[ROOT][STATE] == DENIED and now < current[ROOT][EXPIRES_AT]
+if input.reuse and (isLive or isDenied) then
   return view(current, currentRecord), true
 end
 
@@ -39,7 +42,7 @@ else
   activate(id, chain, input.ttlMs)
 end
 enrol(id, chain, name)
-if not (current and input.pendingMs) then
+if not (isLive and input.pendingMs) then
   redis.call('HSET', RECORDS, 'c' .. drawId, id)
 end
 

@@ -57,11 +57,3 @@ local function enrol(id, chain, name)
   redis.call('ZADD', CREATED, math.max(newest + 1, now * 1000), id)
 end
 
--- The draw's current root contract and its record, if that is still live.
-local function currentOf(drawId)
-  local id = redis.call('HGET', RECORDS, 'c' .. drawId)
-  local chain, _, record = findContract(id or '')
-  if chain and stateOf(chain) <= PENDING then
-    return chain, record
-  end
-end

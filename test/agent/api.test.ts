@@ -31,6 +31,7 @@ beforeAll(async () => {
         partners: { ...docs, subjects: ['secret-partner'] },
         orders: { ...orders, approval: 'auto' },
         reviewed: orders,
+        urgent: { ...orders, approval_timeout: '2s' },
       },
     }),
   });
@@ -298,6 +299,22 @@ describe('the token endpoint', () => {
     }
     await site.operator(`/v1/contracts/${contract}/approve`, { json: { reason: 'a test' } });
     expect((await site.requestToken(jwt, { scope: 'offer:reviewed' })).json.contract).toBe(contract);
+  });
+
+  test('a client that polls by offer hears of a denial, and may ask again by negotiating or in time', async () => {
+    const poll = (jwt, offer) => site.requestToken(jwt, { scope: `offer:${offer}` });
+    const deny = (id) => site.operator(`/v1/contracts/${id}/deny`, { json: { reason: 'a test' } });
+    const jwt = await site.jwt();
+    await deny((await poll(jwt, 'reviewed')).json.contract);
+    const denied = await poll(jwt, 'reviewed');
+    expect([...oauthOutcome(denied), denied.json.state]).toEqual([400, 'invalid_grant', 'contract_inactive', 'denied']);
+    const { id } = (await site.negotiate(jwt, { offer: 'reviewed' })).json;
+    expect((await poll(jwt, 'reviewed')).json).toMatchObject({ error: 'authorization_pending', contract: id });
+
+    const { contract } = (await poll(jwt, 'urgent')).json;
+    await deny(contract);
+    await until(async () => (await poll(jwt, 'urgent')).json.error === 'authorization_pending');
+    expect((await poll(jwt, 'urgent')).json.contract).not.toBe(contract);
   });
 
   test.each([
