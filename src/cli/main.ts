@@ -26,6 +26,16 @@ program.addCommand(idempotencyCommand);
 program.addCommand(topCommand);
 program.addCommand(eventsCommand);
 
+// An unset shell variable must not pass for a flag left out: that would drop a filter, a policy or TLS without a word.
+program.hook('preAction', (_, command) => {
+  for (const option of command.options) {
+    const name = option.attributeName();
+    if (command.getOptionValueSource(name) === 'cli' && command.getOptionValue(name) === '') {
+      throw new Error(`${option.long} is empty`);
+    }
+  }
+});
+
 try {
   await program.parseAsync();
 } catch (error) {

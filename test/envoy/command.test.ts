@@ -104,6 +104,8 @@ test.concurrent.each([
   [['--tls-client-ca', 'ca.pem'], '--tls-client-ca needs --tls-cert'],
   [['--grpc-client-cert', 'a.pem', '--grpc-client-key', 'a.key'], '--grpc-client-cert needs --grpc-ca'],
   [['--admitd', 'admitd:9001'], 'use --grpc, --agent and --relay'],
+  [['--policy', ''], '--policy is empty'],
+  [['--grpc-ca='], '--grpc-ca is empty'],
   [['--listen', 'site.test:80'], 'an IP address'],
 ])('%j is refused with the reason, and nothing is printed', async (flags, message) => {
   expect(await runAdmitd('envoy-config', ...flags)).toEqual({
