@@ -16,7 +16,7 @@ hosts: [docs.shop.test, shop.test]
 issuers: [{ name: acme, issuer: https://id.acme.test, keys: ./missing.json }]
 routes:
   - { host: shop.test, prefix: /status, access: public }
-  - { prefix: /orders, idempotency: required }
+  - { host: shop.test, prefix: /orders, idempotency: required }
 offers:
   orders:
     issuers: [acme]

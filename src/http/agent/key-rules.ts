@@ -20,6 +20,8 @@ function describeRoute({ match, rules }: KeyRoute): Published['routes'][number] 
 /** The part of discovery that says where an Idempotency-Key applies. */
 export function describeKeyRules(policy: Policy): Published {
   const routes = policy.keyRoutes().map(describeRoute);
+  // Under `admitd dev` clients call the site by a loopback name.
+  for (const route of routes) if (route.host === policy.localHost) route.host = undefined;
   return {
     header: 'Idempotency-Key',
     max_key_length: MAX_KEY_LENGTH,
