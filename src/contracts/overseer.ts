@@ -1,8 +1,9 @@
 import { accountIds, NEVER } from '../admission/chain.ts';
 import { standingOffer, WITHDRAWN } from '../admission/permit.ts';
 import { namesOf, nameWorkload, partsOf } from '../identity/workload.ts';
-import type { Issuer, PolicySource } from '../policy/model.ts';
+import type { Issuer, Offer, PolicySource, Rate } from '../policy/model.ts';
 import { isWithin } from '../policy/scope.ts';
+import { budgetDocument } from '../policy/terms.ts';
 import { formatDuration, formatRate } from '../policy/units.ts';
 import type { Contract, ContractState } from '../protocol/contract.ts';
 import { isRefusal, type Refusal, refuse } from '../protocol/reasons.ts';
@@ -14,7 +15,7 @@ import { allTenants } from '../redis/tenants.ts';
 import type { Recorder } from '../telemetry/recorder.ts';
 import { type Book, offerInput } from './book.ts';
 import { closeContract } from './close.ts';
-import { type ContractRecord, eventNames, timestamp, toContract, type View } from './records.ts';
+import { budgetIn, type ContractRecord, eventNames, timestamp, toContract, type View } from './records.ts';
 import type { Author, Ban, BanInForce, Change, Oversight, Terms } from './service.ts';
 
 const APPROVE = loadScript('./approve.lua', import.meta.url);
@@ -23,6 +24,7 @@ const BAN = loadScript('./ban.lua', import.meta.url);
 const LIFT = loadScript('./lift.lua', import.meta.url);
 
 const NOT_FOUND = refuse('not_found', 'No contract has this id.');
+const NO_SLOTS = refuse('request_invalid', 'in_flight cannot work with --wiring authz, in which no slots are taken.');
 
 /** What `impose` in bans.lua stores. */
 interface BanEntry {
@@ -54,6 +56,22 @@ function describeTerms({ scope, budget = {}, ttlMs }: Terms): Record<string, unk
     rate: rate && formatRate(rate),
     ttl: ttlMs && formatDuration(ttlMs),
   };
+}
+
+/** The audit holds an approver's terms as they were typed, so none may be more than the contract would get. */
+function widerTerm({ scope, budget = {}, ttlMs = 0 }: Terms, view: View, offer: Offer): string | undefined {
+  if (scope && !isWithin(scope, view.record.scope)) return 'the scope that was asked for';
+  if (ttlMs > offer.maxLifetimeMs) return `the ttl, which can be ${formatDuration(offer.maxLifetimeMs)} at most`;
+  const asked = budgetIn(view);
+  const perMs = (rate?: Rate): number | undefined => rate && rate.count / rate.periodMs;
+  const isWider = {
+    in_flight: (budget.inFlight ?? 0) > (asked.inFlight ?? NEVER),
+    requests: (budget.requests ?? 0) > asked.requests,
+    mutations: (budget.mutations ?? 0) > asked.mutations,
+    rate: (perMs(budget.rate) ?? 0) > (perMs(asked.rate) ?? NEVER),
+  };
+  const wider = Object.entries(budgetDocument(asked)).find(([name]) => isWider[name as keyof typeof isWider]);
+  return wider && `${wider[0]}, which can be ${wider[1]} at most`;
 }
 
 function accountUnder({ level, name, offer }: Ban): string {
@@ -122,11 +140,10 @@ export class Overseer implements Oversight {
     const { ttlMs: askedMs = 0, ...record } = view.record;
     const offer = standingOffer(this.#policy.current, record.offer, namesOf(record.workload).issuer);
     if (!offer) return WITHDRAWN;
-    if (terms.scope && !isWithin(terms.scope, record.scope)) {
-      return refuse('request_invalid', 'An approval can only narrow the scope that was asked for.');
-    }
+    const wider = widerTerm(terms, view, offer);
+    if (wider) return refuse('request_invalid', `An approval can only narrow ${wider}.`);
     // Renewal must not undo the approver's limit.
-    const lifetimeMs = Math.min(terms.ttlMs ?? offer.maxLifetimeMs, offer.maxLifetimeMs);
+    const lifetimeMs = terms.ttlMs ?? offer.maxLifetimeMs;
     const oneAllowance = lifetimeMs <= offer.ttlMs || undefined;
     return this.#setTerms(APPROVE, 'contract_approved', record, author, terms, {
       record: JSON.stringify({ ...record, scope: terms.scope ?? record.scope, oneAllowance }),
@@ -226,6 +243,7 @@ export class Overseer implements Oversight {
     terms: Terms,
     more: object,
   ): Promise<Contract | Refusal> {
+    if (terms.budget?.inFlight && this.#policy.current.limits.workload.inFlight === undefined) return NO_SLOTS;
     const id = record.contract;
     const change = { event, ...author, terms: describeTerms(terms) };
     const input = {

@@ -3,6 +3,7 @@ import { NEVER } from '../admission/chain.ts';
 import { STATE_NAMES, toBudget } from '../admission/verdicts.ts';
 import type { Grant } from '../identity/grant.ts';
 import { namesOf } from '../identity/workload.ts';
+import type { Budget } from '../policy/model.ts';
 import { budgetDocument } from '../policy/terms.ts';
 import type { Contract } from '../protocol/contract.ts';
 import type { Held } from './service.ts';
@@ -33,9 +34,12 @@ export interface View {
 
 export const timestamp = (ms: number): string => new Date(ms).toISOString();
 
-export function toContract({ record, standing }: View): Contract {
+export const budgetIn = ({ standing }: View): Budget => toBudget(...(standing.budget ?? [NEVER, 0, 0, NEVER, 1]));
+
+export function toContract(view: View): Contract {
+  const { record, standing } = view;
   const state = STATE_NAMES[standing.state] ?? 'ended';
-  const budget = toBudget(...(standing.budget ?? [NEVER, 0, 0, NEVER, 1]));
+  const budget = budgetIn(view);
   const [slotsLeft, requestsLeft, mutationsLeft] = standing.remaining ?? [0, 0, 0];
   return {
     id: record.contract,

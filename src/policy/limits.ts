@@ -1,5 +1,6 @@
 // The `limits` section. Its defaults are finite, and grow so that they never take back what an offer grants.
 import type { z } from 'zod';
+import type { Wiring } from '../protocol/request.ts';
 import type { Ceiling, Limits, Offer, Rate } from './model.ts';
 import { mapping, section } from './shapes.ts';
 import { defined } from './terms.ts';
@@ -64,7 +65,8 @@ function workloadDefaults(offers: readonly Offer[]): Ceiling {
 
 /** Grows with the level below, whether that is set or not, but does not shrink with it. */
 function defaultsAbove(usual: Ceiling, set: Ceiling): Ceiling {
-  const count = (key: 'inFlight' | 'contracts' | 'pending'): number => capped(FAN_OUT * Math.max(usual[key], set[key]));
+  const count = (key: 'inFlight' | 'contracts' | 'pending'): number =>
+    capped(FAN_OUT * Math.max(usual[key] ?? 0, set[key] ?? 0));
   const flow = (key: 'requests' | 'mutations' | 'negotiations' | 'tokens'): Rate =>
     per(usual[key].periodMs, FAN_OUT * Math.max(usual[key].count, within(usual[key].periodMs, set[key])));
   return {
@@ -78,7 +80,7 @@ function defaultsAbove(usual: Ceiling, set: Ceiling): Ceiling {
   };
 }
 
-export function buildLimits(entry: LimitsEntry, offers: readonly Offer[]): Limits {
+export function buildLimits(entry: LimitsEntry, offers: readonly Offer[], wiring: Wiring): Limits {
   const over = (defaults: Ceiling, { in_flight, ...rest }: LimitsEntry['workload']): Ceiling => ({
     ...defaults,
     ...defined({ inFlight: in_flight, ...rest } as Partial<Ceiling>),
@@ -89,10 +91,11 @@ export function buildLimits(entry: LimitsEntry, offers: readonly Offer[]): Limit
   const forSubject = defaultsAbove(forWorkload, workload);
   const subject = over(forSubject, entry.subject);
   const tenant = over(defaultsAbove(forSubject, subject), tenantEntry);
+  const slots = wiring === 'authz' ? { inFlight: undefined } : {};
   return {
-    workload,
-    subject,
-    tenant: { ...tenant, storedBytes },
+    workload: { ...workload, ...slots },
+    subject: { ...subject, ...slots },
+    tenant: { ...tenant, ...slots, storedBytes },
     public: { storedBytes: entry.public.stored ?? 2 ** 28 },
   };
 }

@@ -93,7 +93,7 @@ function build(
     cors: file.cors,
     issuers: new Map(issuers.map((issuer) => [issuer.name, issuer])),
     offers: new Map(offers.map((offer) => [offer.name, offer])),
-    limits: buildLimits(file.limits, offers),
+    limits: buildLimits(file.limits, offers, wiring),
     anonymous: file.anonymous,
     routes: routes.map((route) => ({ match: route.match, rules: table.rulesOf(route) })),
     keyRoutes: () => keyRoutesOf(routes, table),

@@ -103,7 +103,8 @@ export interface Offer {
 
 /** The most that one workload, subject or tenant can have, over all its contracts. */
 export interface Ceiling {
-  readonly inFlight: number;
+  /** Absent where no slots are taken. */
+  readonly inFlight?: number;
   readonly requests: Rate;
   readonly mutations: Rate;
   readonly rate?: Rate;

@@ -58,6 +58,14 @@ test('no slot is taken, and a revocation stops the next request but not an open 
   expect(await Promise.all(downloads.map(({ ended }) => ended))).toEqual(Array(12).fill('complete'));
 });
 
+test('no in-flight cap is shown, and an operator cannot set one', async () => {
+  const { token, id, contract } = await site.admit('docs');
+  expect([contract.budget, contract.remaining]).toEqual(Array(2).fill({ requests: 100, mutations: 5 }));
+  expect((await site.send('/docs', { token })).headers['ratelimit-policy']).not.toContain('in_flight');
+  const json = { reason: 'a test', budget: { in_flight: 2 } };
+  expect((await site.operator(`/v1/contracts/${id}/amend`, { json })).json.detail).toContain('--wiring authz');
+});
+
 test('a policy that names in_flight is refused, with the reason', async () => {
   site.writePolicy({ offers: { docs: { scope, budget: { in_flight: 2 } } } });
   await until(async () => (await site.metric('admitd_policy_stale')) === 2);

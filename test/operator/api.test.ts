@@ -93,6 +93,24 @@ describe('changes', () => {
     expect((await change(id, 'deny', { reason: 'too late' })).json.reason).toBe('state_conflict');
   });
 
+  test('an approval that would widen a term is refused with its limit, and the request still waits', async () => {
+    const budget = { in_flight: 2, requests: 9, mutations: 1, rate: '5/s' };
+    const { id } = (await site.negotiate(await site.jwt(), { offer: 'orders', budget })).json;
+    const wider: [object, string][] = [
+      [{ budget: { in_flight: 3 } }, 'in_flight, which can be 2 at most'],
+      [{ budget: { requests: 10 } }, 'requests, which can be 9 at most'],
+      [{ budget: { mutations: 2 } }, 'mutations, which can be 1 at most'],
+      [{ budget: { rate: '301/m' } }, 'rate, which can be 5/s at most'],
+      [{ ttl: '20d' }, 'ttl, which can be 1h at most'],
+      [{ scope: [{ prefix: '/' }] }, 'the scope'],
+    ];
+    for (const [terms, message] of wider) {
+      expect((await change(id, 'approve', { reason: 'ok', ...terms })).json.detail).toContain(message);
+    }
+    expect((await change(id, 'approve', { reason: 'ok', budget })).json).toMatchObject({ state: 'active', budget });
+    expect((await site.operator(`/v1/contracts/${id}/history`)).json.changes).toMatchObject([{ terms: budget }]);
+  });
+
   test('a ban on a subject cuts its open response and refuses its new tasks, until it is lifted', async () => {
     const { token, id } = await site.admit('docs', { claims: { sub: 'banned' } });
     const stream = await site.open('/docs/feed?sse', { token });
