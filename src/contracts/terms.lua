@@ -56,4 +56,3 @@ local function enrol(id, chain, name)
   local newest = tonumber(redis.call('ZRANGE', CREATED, -1, -1, 'WITHSCORES')[2]) or 0
   redis.call('ZADD', CREATED, math.max(newest + 1, now * 1000), id)
 end
-

@@ -150,8 +150,8 @@ export class Store {
   }
 
   /** For a script that takes one JSON argument and returns JSON. */
-  async json<T>(script: Script, keys: string[], input: unknown, options?: RunOptions): Promise<T> {
-    return JSON.parse((await this.run(script, keys, [JSON.stringify(input)], options)).toString()) as T;
+  async json<T>(script: Script, keys: string[], input: unknown): Promise<T> {
+    return JSON.parse((await this.run(script, keys, [JSON.stringify(input)])).toString()) as T;
   }
 
   /** Messages sent while the connection is down are lost: they can make things faster, never certain. */
